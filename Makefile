@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+OLD := .venv-oldest
 
-.PHONY: demo test lint benchmarks
+.PHONY: demo test test-oldest lint docs benchmarks
 
 demo: .venv/installed
 	$(BIN)/farm-hf demo --overwrite
@@ -9,10 +10,17 @@ demo: .venv/installed
 test: .venv/installed
 	$(BIN)/pytest
 
+test-oldest: $(OLD)/installed
+	$(OLD)/bin/pytest
+
 lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: .venv/installed
+	$(BIN)/mkdocs build --strict
 
 benchmarks: .venv/installed
 	$(BIN)/python -m benchmarks all
@@ -22,4 +30,12 @@ benchmarks: .venv/installed
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet torch==2.13.0
 	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@
+
+# Every requirement at its floor in setup.cfg.
+$(OLD)/installed: setup.cfg
+	$(PYTHON) -m venv $(OLD)
+	sed -n '/^install_requires/,/^$$/s/ *\(.*\)>=\([^,]*\).*/\1==\2/p' setup.cfg > $(OLD)/floors.txt
+	$(OLD)/bin/pip install --quiet torch==2.13.0
+	$(OLD)/bin/pip install --quiet --requirement $(OLD)/floors.txt --editable ".[test]"
 	touch $@

@@ -9,18 +9,18 @@ from transformers import logging
 
 from farm_hf import FaRMWarning
 from farm_hf.cli.compare import load_transformer
+from farm_hf.tables import collected
 
 from .data import DATA, HERE
 from .real_sets import BERT, REAL_SETS
-from .recipes import RECIPES, Run
+from .recipes import Run
 from .results import Store
 
 
 def main(arguments: list[str] | None = None) -> None:
     from .render import render
-    from .speed import TIMINGS
 
-    recipes = RECIPES | TIMINGS
+    recipes = collected("benchmarks", "RECIPES") | (timings := collected("benchmarks", "SYNTHETIC"))
     parser = argparse.ArgumentParser(
         "python -m benchmarks",
         description="Runs what is not yet stored, then draws the tables and plots.",
@@ -31,6 +31,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument(
         "--results", type=Path, default=HERE / "results", help="where runs are stored"
     )
+    parser.add_argument("--again", action="store_true", help="replace stored runs")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument(
         "--transformer",
@@ -48,13 +49,13 @@ def main(arguments: list[str] | None = None) -> None:
     names = list(recipes) if options.recipes == ["all"] else options.recipes
     if unknown := set(names) - set(recipes):
         parser.error(f"no recipe {', '.join(unknown)}; choose from {', '.join(recipes)}")
-    if set(names) - set(TIMINGS) and not DATA.exists():
+    if set(names) - set(timings) and not DATA.exists():
         parser.error(f"there is no data in {DATA}; set FARM_DATA (see docs/benchmarks.md)")
 
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     others = {name.rpartition(":")[2]: load_transformer(name) for name in options.transformer}
-    run = Run(Store(options.results), tuple(options.seeds), others)
+    run = Run(Store(options.results, options.again), tuple(options.seeds), others)
     with warnings.catch_warnings():
         for category in (ConvergenceWarning, FaRMWarning):
             warnings.simplefilter("ignore", category)

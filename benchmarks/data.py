@@ -59,6 +59,10 @@ def cached(name: str, compute: Callable[[], np.ndarray]) -> np.ndarray:
 
 @cache
 def table(name: str) -> pd.DataFrame:
+    if name == "dialect":
+        path = DATA / "davidson_dialect" / "davidson_dialect.csv.gz"
+        frame = pd.read_csv(path, keep_default_na=False).query("dialect != 'other'")
+        return frame.assign(flagged=frame.label != "neither").reset_index(drop=True)
     frame = pd.read_csv(DATA / name / f"{name}.csv", keep_default_na=False)
     if name == "happydb":
         frame["age"] = frame.age.astype(float)
@@ -75,8 +79,8 @@ def minilm(name: str) -> np.ndarray:
     return cached(f"{name}-minilm", encode)
 
 
-def happydb_states() -> np.ndarray:
-    return cached("happydb-states", lambda: lower_states(MINILM, table("happydb").text.tolist()))
+def states(name: str) -> np.ndarray:
+    return cached(f"{name}-states", lambda: lower_states(MINILM, table(name).text.tolist()))
 
 
 @cache
@@ -119,6 +123,13 @@ def gap(seed: int) -> Split:
 def happydb(seed: int, protected: list[str], label: str = "social") -> Split:
     rows = np.random.default_rng(seed).permutation(len(table("happydb")))
     return split_of(table("happydb"), rows, protected, label, 8000, 5000)
+
+
+def dialect(seed: int) -> Split:
+    """All harmless posts and 40% of the others. Half of them fit, with the skew as it is."""
+    frame, rng = table("dialect"), np.random.default_rng(seed)
+    rows = rng.permutation(np.flatnonzero(~frame.flagged | (rng.random(len(frame)) < 0.4)))
+    return split_of(frame, rows, ["dialect"], "flagged", len(rows) // 2, len(rows) // 4)
 
 
 def skewed(

@@ -141,7 +141,7 @@ def top_layer_corpus(
 
     def new_model(kind: str) -> Any:
         model = new_classifier(MINILM, 2, kind)
-        model.bert = TopLayer(model.bert, data.happydb_states())
+        model.bert = TopLayer(model.bert, data.states("happydb"))
         return model
 
     settings = {"per_device_train_batch_size": 128, "learning_rate": 7e-4, "num_train_epochs": 3}

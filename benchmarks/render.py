@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from farm_hf.auditing.charts import png, tradeoff_chart
+from farm_hf.auditing.report.charts import png, tradeoff_chart
+from farm_hf.tables import collected
 
 from .data import HERE
 from .results import Store
 
-# Each figure's heading and format; "%" is a share shown in points.
+# Each figure's heading and format; "%" is a share shown in points. Other modules add theirs.
 COLUMNS = {
     "worst": ("worst probe", "%"),
     "chance": ("chance", "%"),
@@ -78,14 +79,15 @@ def table(store: Store, experiment: str, columns: list[str] | None = None) -> st
         return "Not run.\n"
     if "accuracy" in frame:
         frame["delta_f1"] = frame.accuracy - frame.majority
-    columns = [name for name in columns or COLUMNS if name in frame]
+    known = collected("benchmarks", "COLUMNS")
+    columns = [name for name in columns or known if name in frame]
     seeds = ["seeds"] if "seed" in frame else []
-    lines = [[*keys, *seeds, *(COLUMNS[name][0] for name in columns)]]
+    lines = [[*keys, *seeds, *(known[name][0] for name in columns)]]
     lines.append(["---"] * len(keys) + ["--:"] * len(seeds + columns))
     if len(keys) > 1 and keys[-1] == "method":
         frame = frame.sort_values(keys[:-1], kind="stable")
     for values, rows in frame.groupby(keys, sort=False):
-        cells = [_cell(rows[name], COLUMNS[name][1], spread=name == "worst") for name in columns]
+        cells = [_cell(rows[name], known[name][1], spread=name == "worst") for name in columns]
         lines.append([*map(str, values), *[str(len(rows))] * len(seeds), *cells])
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
@@ -174,7 +176,7 @@ def render(store: Store, into_docs: bool) -> None:
         if figure := draw(store):
             Path(folder, f"{draw.__name__}.png").write_bytes(png(figure))
     if into_docs:
-        for page in docs.glob("*.md"):
+        for page in [*docs.glob("*.md"), HERE.parent / "README.md"]:
             page.write_text(filled(page.read_text(), store))
     else:
         names = sorted(path.stem for path in store.folder.glob("*.jsonl"))

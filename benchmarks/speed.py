@@ -274,6 +274,6 @@ def speed_trainer(run: Run) -> None:
     run.store.once("speed_trainer", {"device": DEVICE}, measure)
 
 
-TIMINGS = {
+SYNTHETIC = {
     job.__name__: job for job in (speed_rates, speed_fit, speed_audit, speed_scale, speed_trainer)
 }

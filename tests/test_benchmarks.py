@@ -1,3 +1,5 @@
+import subprocess
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -58,6 +60,7 @@ def test_default_eraser_on_real_word_vectors(shared):
     assert found.neighbours_kept > 0.3
 
 
+@pytest.mark.slow
 def test_the_papers_sets_on_small_files_of_their_layout(
     tmp_path, sentences, encoder_dir, monkeypatch
 ):
@@ -106,8 +109,26 @@ def test_the_papers_sets_on_small_files_of_their_layout(
     assert {path.name: path.read_text() for path in results.glob("*.jsonl")} == stored
 
 
+def test_a_stored_run_names_its_commit_and_is_repeated_only_when_asked(tmp_path):
+    def run(store, value, key="a"):
+        return store.once("trial", {"key": key}, lambda: {"value": value})["figures"]["value"]
+
+    assert [run(Store(tmp_path), 1), run(Store(tmp_path), 2, "b"), run(Store(tmp_path), 3)] == [
+        1,
+        2,
+        1,
+    ]
+    again = Store(tmp_path, again=True)
+    assert [run(again, 4), run(again, 5)] == [4, 4]
+    assert [record["figures"]["value"] for record in again.records("trial")] == [4, 2]
+    head = subprocess.run(
+        ["git", "rev-parse", "HEAD"], cwd=ROOT, capture_output=True, text=True
+    ).stdout
+    assert (again.records("trial")[0]["environment"]["commit"] or "")[:7] == head[:7]
+
+
 def test_the_docs_show_the_stored_runs():
-    for page in (ROOT / "docs").glob("*.md"):
+    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
         assert (
             render.filled(page.read_text(), Store(ROOT / "benchmarks" / "results"))
             == page.read_text()

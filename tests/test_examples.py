@@ -9,11 +9,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from transformers import pipeline
+import torch
+from transformers import AutoModel, pipeline
 
 from farm_hf import FaRMEraser, metric_path
 
 from .conftest import ROOT
+from .tiny import weights
 
 pytestmark = pytest.mark.filterwarnings("ignore::farm_hf.FaRMWarning", "ignore:.*pin_memory")
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
@@ -30,10 +32,17 @@ def run(name, monkeypatch, *arguments):
     runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
 
 
-def assert_classifies(folder):
+def assert_was_trained(folder, encoder_dir, frozen=False):
+    """The folder loads as a pipeline, and its encoder has moved unless it was frozen."""
     import farm_hf.models  # noqa: F401
 
-    assert 0.5 <= pipeline("text-classification", folder)("she was good")[0]["score"] <= 1
+    classify = pipeline("text-classification", folder, device="cpu")
+    assert classify("she was good")[0]["label"] in classify.model.config.label2id
+    start, end = (
+        weights(model.encoder)
+        for model in (AutoModel.from_pretrained(encoder_dir), classify.model.base_model)
+    )
+    assert torch.equal(start, end) == frozen
 
 
 @pytest.mark.parametrize(
@@ -41,13 +50,13 @@ def assert_classifies(folder):
 )
 def test_training_example(name, encoder_dir, monkeypatch):
     run(name, monkeypatch, encoder_dir, "data.csv", "out")
-    assert_classifies("out")
+    assert_was_trained("out", encoder_dir, frozen=name == "frozen_encoder")
     assert name == "plain_trainer" or "worst probe" in Path("out/README.md").read_text()
 
 
 def test_two_processes_example(torchrun, encoder_dir):
     torchrun(ROOT / "examples" / "two_processes.py", encoder_dir, "data.csv", "out")
-    assert_classifies("out")
+    assert_was_trained("out", encoder_dir)
 
 
 def test_word_vectors_example(monkeypatch):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 _MODULES = {
+    "rate.balanced": ("balanced_gap",),
     "rate.coding": ("coding_rate", "group_coding_rate", "kernel_coding_rate"),
     "rate.objectives": ("constrained_objective", "rate_gap", "unconstrained_objective"),
     "models": (
@@ -20,9 +21,9 @@ _MODULES = {
         "FaRMHeadConfig",
     ),
     "auditing.audit": ("audit",),
-    "auditing.fairness": ("demographic_parity", "tpr_gap"),
-    "auditing.mdl": ("mdl",),
-    "auditing.report": ("AuditReport",),
+    "auditing.measures.fairness": ("demographic_parity", "tpr_gap"),
+    "auditing.measures.mdl": ("mdl",),
+    "auditing.report.report": ("AuditReport",),
     "metrics": ("metric_path",),
     "erasure.eraser": ("FaRMEraser",),
     "training.arguments": ("FaRMTrainingArguments",),
@@ -35,9 +36,9 @@ __all__ = sorted(_HOMES)
 
 if TYPE_CHECKING:
     from .auditing.audit import audit
-    from .auditing.fairness import demographic_parity, tpr_gap
-    from .auditing.mdl import mdl
-    from .auditing.report import AuditReport
+    from .auditing.measures.fairness import demographic_parity, tpr_gap
+    from .auditing.measures.mdl import mdl
+    from .auditing.report.report import AuditReport
     from .erasure.eraser import FaRMEraser
     from .errors import FaRMWarning, InputError
     from .metrics import metric_path
@@ -49,6 +50,7 @@ if TYPE_CHECKING:
         FaRMForSequenceClassification,
         FaRMHeadConfig,
     )
+    from .rate.balanced import balanced_gap
     from .rate.coding import coding_rate, group_coding_rate, kernel_coding_rate
     from .rate.objectives import constrained_objective, rate_gap, unconstrained_objective
     from .training.arguments import FaRMTrainingArguments

@@ -1,19 +1,57 @@
 """The one error and the one warning that farm-hf raises about a user's input."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 
 class InputError(ValueError):
-    """The input cannot be used. The message says what was found, where, and how to fix it."""
+    """The input cannot be used. The message says what was found, where, and how to fix it.
+
+    Example:
+        >>> farm_hf.metric_path("f1")
+        Traceback (most recent call last):
+        farm_hf.errors.InputError: There is no metric 'f1'. ...
+    """
 
 
 class FaRMWarning(UserWarning):
-    """The input was used, but the user should know how."""
+    """The input was used, but the user should know how.
+
+    Example:
+        >>> import warnings
+        >>> warnings.simplefilter("ignore", farm_hf.FaRMWarning)
+    """
+
+
+def _as_warning(message: str) -> None:
+    warnings.warn(message, FaRMWarning, stacklevel=4)
+
+
+_listener: ContextVar[Callable[[str], None]] = ContextVar("listener", default=_as_warning)
 
 
 def warn(message: str) -> None:
-    warnings.warn(message, FaRMWarning, stacklevel=3)
+    _listener.get()(message)
+
+
+@contextmanager
+def noting(show: Callable[[str], None] | None = None) -> Iterator[list[str]]:
+    """Collect the notices in the block. Each is shown once, by `show` or as it would have been."""
+    notes: list[str] = []
+    pass_on = show or _listener.get()
+
+    def listen(message: str) -> None:
+        if message not in notes:
+            notes.append(message)
+            pass_on(message)
+
+    token = _listener.set(listen)
+    try:
+        yield notes
+    finally:
+        _listener.reset(token)
 
 
 def quoted(values: Iterable[object], most: int = 8) -> str:

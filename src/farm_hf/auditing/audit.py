@@ -8,26 +8,28 @@ from typing import Any
 
 import numpy as np
 
-from ..attributes import (
+from ..data.attributes import (
     MAX_GROUPS,
     Attribute,
     Continuous,
     cells,
     intersection,
     read_attributes,
-    read_categories,
     require_aligned,
 )
+from ..data.splits import hold_out, linked, repeated_vectors, strata, unit_codes
+from ..data.vectors import Vectors
 from ..errors import InputError, quoted
-from ..vectors import Vectors
-from . import geometry, leakage, mdl
-from .fairness import measure_gaps
-from .leakage import Probing, probe_ready
-from .parallel import together
-from .report import AuditReport, Projection
+from ..tasks import Task, read_task
+from .measures import geometry, leakage, mdl
+from .measures.fairness import measure_gaps
+from .measures.leakage import Probing, probe_ready
+from .measures.parallel import together
+from .measures.usefulness import task_scores
+from .probes import probe_table
+from .probes.fitting import Probe
+from .report.report import AuditReport, Projection
 from .results import AttributeAudit, Findings, Usefulness
-from .splitting import hold_out, linked, repeated_vectors, strata
-from .task import Task, predict_task, read_task, task_scores
 
 _TEST_SHARE = 1 / 3
 _FEW_ROWS = 5
@@ -49,6 +51,7 @@ def audit(
     encoder_output: Any = None,
     probe_original: bool = True,
     setup: Mapping[str, Any] | None = None,
+    probes: Mapping[str, Any] | None = None,
 ) -> AuditReport:
     """Measure how much of `groups` is left in `X`, and how much usefulness was kept.
 
@@ -69,6 +72,12 @@ def audit(
         encoder_output: The same rows in the layer below `X`, whose leakage is reported too.
         probe_original: False uses `original` only for the neighbours kept, in half the time.
         setup: Facts to show in the report, such as {"method": ..., "model": ...}.
+        probes: scikit-learn classifiers by name, to run beside ours on standardised features.
+
+    Example:
+        >>> report = farm_hf.audit(X, {"gender": gender}, labels)
+        >>> report.attributes["gender"].after.leakage.balanced_accuracy > 0.9
+        True
     """
     require_aligned({
         "X": X, "groups": groups, "labels": labels, "predictions": predictions,
@@ -86,7 +95,8 @@ def audit(
     sources = [Vectors(v, name) for name, v in (("X", X), ("original", original)) if v is not None]
     views = [source.take(slice(None), source.dtype) for source in sources]
 
-    run = _Audit(views, attributes, task, int(random_state), split_by, test_mask, probe_original)
+    table, seed = probe_table(probes), int(random_state)
+    run = _Audit(views, attributes, task, seed, split_by, test_mask, probe_original, table)
     found = {attribute.name: run.examine(attribute) for attribute in attributes}
     if views and not any(each.after.leakage for each in found.values()):
         raise InputError(
@@ -110,7 +120,7 @@ def audit(
     if encoder_output is not None:
         below = Vectors(encoder_output, "encoder_output").take(slice(None))
         report.encoder_leakage = {
-            name: probing.score(probing.posteriors(below))[0][0]
+            name: probing.score(probing.posteriors(below, table))[0][0]
             for name, probing in run.probings.items()
             if name in found
         }
@@ -131,8 +141,9 @@ class _Audit:
         split_by: Any,
         test_mask: Any,
         probe_original: bool,
+        probes: dict[str, Probe],
     ) -> None:
-        self.attributes, self.task, self.seed = attributes, task, seed
+        self.attributes, self.task, self.seed, self.probes = attributes, task, seed, probes
         self.views = views if probe_original else views[:1]
         self.original = views[1] if len(views) == 2 else None
         self.notes = [notice for each in (*attributes, task) if each for notice in each.notices]
@@ -176,7 +187,7 @@ class _Audit:
             return task.take(rows), rows
         self.notes.append("The task's figures come from a linear model fitted on the probes' rows.")
         train = train[: leakage.MAX_TRAIN_ROWS]
-        fitted = tuple(predict_task(task, x, train, rows) for x in self.views)
+        fitted = tuple(task.predict(x, train, rows) for x in self.views)
         return replace(task.take(rows), predictions=fitted), rows
 
     def intersections(self) -> list[Attribute]:
@@ -243,19 +254,10 @@ class _Audit:
         self.probings[attribute.name] = probing
         self._note_sampling(attribute)
         once = attribute.codes[self.distinct]
-        runs, lengths = zip(
-            *(
-                together(
-                    [
-                        partial(probing.posteriors, x),
-                        partial(mdl.online_code, x[self.distinct], once, self.seed),
-                    ]
-                )
-                for x in self.views
-            ),
-            strict=True,
+        lengths = together(
+            [partial(mdl.online_code, x[self.distinct], once, self.seed) for x in self.views]
         )
-        leaks, change = probing.score(*runs)
+        leaks, change = probing.score(*(probing.posteriors(x, self.probes) for x in self.views))
         if change:
             shared["change"]["balanced_accuracy"] = change
         if self.task and self.task.labels is not None:
@@ -276,9 +278,8 @@ class _Audit:
     def _note_sampling(self, attribute: Attribute) -> None:
         train, test = (int(attribute.known[side].sum()) for side in (~self.test, self.test))
         limits = {
-            f"The {name} probe trains on": (train, n) for name, n in leakage.COSTLY_ROWS.items()
+            f"The {name} probe trains on": (train, p.most_rows) for name, p in self.probes.items()
         }
-        limits["Every probe trains on at most"] = train, leakage.MAX_TRAIN_ROWS
         limits["Probes are tested on"] = test, leakage.MAX_TEST_ROWS
         limits["MDL codes"] = train + test, mdl.MAX_ROWS
         self.notes += [
@@ -286,9 +287,3 @@ class _Audit:
             for what, (rows, limit) in limits.items()
             if rows > limit
         ]
-
-
-def unit_codes(split_by: Any) -> np.ndarray:
-    """A number for each row that rows of one author share; a row without one stands alone."""
-    codes = read_categories(split_by, "split_by", limit=2**62).codes
-    return np.where(codes < 0, -1 - np.arange(len(codes)), codes)

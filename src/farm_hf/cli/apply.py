@@ -5,11 +5,12 @@ from typing import Annotated
 
 from typer import Option, echo
 
+from ..workflows.options import Data, Split, Text, Vector
 from . import options as o
 
 
 def apply(
-    data: o.Data,
+    data: Data,
     model: Annotated[
         str, Option(metavar="DIR", help="What erase or train saved, or its Hub name.")
     ],
@@ -20,9 +21,9 @@ def apply(
             help="Ends in .csv, .tsv, .xlsx, .jsonl, .parquet, .npy, .npz, .txt or .vec.",
         ),
     ],
-    text: o.Text = None,
-    vector: o.Vector = None,
-    split: o.Split = None,
+    text: Text = None,
+    vector: Vector = None,
+    split: Split = None,
     device: o.Device = None,
     overwrite: o.Overwrite = False,
 ) -> None:

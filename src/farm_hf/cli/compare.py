@@ -7,36 +7,25 @@ from typing import Annotated, Any
 from typer import Option, echo
 
 from ..errors import InputError
+from ..workflows.options import DataOptions
 from . import options as o
 
 
+@o.grouped(without=o.PREDICTIONS)
 def compare(
-    data: o.Data,
-    protected: o.Protected,
+    rows: DataOptions,
     output: o.Output,
-    text: o.Text = None,
     model: o.Model = None,
-    vector: o.Vector = None,
-    label: o.Label = None,
     transformer: Annotated[
         list[str] | None,
         Option(
             metavar="MODULE:NAME", help="A scikit-learn transformer, or its class, as another row."
         ),
     ] = None,
-    continuous: o.Continuous = None,
-    unknown: o.Unknown = None,
-    regression: o.Regression = False,
-    join: o.Join = None,
-    split: o.Split = None,
-    seed: o.Seed = 0,
-    test: o.Test = None,
-    split_by: o.SplitBy = None,
     device: o.Device = None,
     overwrite: o.Overwrite = False,
 ) -> None:
     """Draw leakage against meaning kept, for several strengths and the paper's method."""
-    rows = o.data_options(locals())
     from ..workflows.compare import compare_file
 
     others = {name.rpartition(":")[2]: load_transformer(name) for name in transformer or []}

@@ -2,12 +2,12 @@
 
 import textwrap
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from typer import echo
 
 if TYPE_CHECKING:
-    from ..auditing.report import AuditReport
+    from ..auditing.report.report import AuditReport
 
 
 def show_report(report: "AuditReport", folder: Path) -> None:
@@ -16,5 +16,5 @@ def show_report(report: "AuditReport", folder: Path) -> None:
     echo(f"\nReport: {folder / 'report.html'}")
 
 
-def show_warning(message: Any, *_: Any, **__: Any) -> None:
+def show_note(message: str) -> None:
     echo(f"Note: {message}", err=True)

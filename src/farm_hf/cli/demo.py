@@ -5,6 +5,7 @@ from pathlib import Path
 
 from typer import echo
 
+from ..workflows.options import DataOptions
 from . import options as o
 from .console import show_report
 
@@ -17,7 +18,6 @@ def demo(
     """Erase gender from synthetic sentences with a real encoder, and write the report."""
     from ..workflows.demo import synthetic_profiles
     from ..workflows.erase import erase
-    from ..workflows.inputs import DataOptions
 
     echo("The data is synthetic: sentences made from templates. Real text is harder to erase.")
     with tempfile.TemporaryDirectory() as scratch:

@@ -3,17 +3,16 @@
 import io
 import os
 import sys
-import warnings
 from typing import Annotated
 
 from typer import Exit, Option, Typer, echo
 
 from .. import __version__
-from ..errors import InputError
+from ..errors import InputError, noting
 from .apply import apply
 from .audit import audit
 from .compare import compare
-from .console import show_warning
+from .console import show_note
 from .demo import demo
 from .erase import erase
 from .train import train
@@ -49,8 +48,7 @@ def main(arguments: list[str] | None = None) -> None:
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a group's name, in a narrow code page
-    with warnings.catch_warnings():
-        warnings.showwarning = show_warning
+    with noting(show_note):
         try:
             app(arguments, prog_name="farm-hf")
         except (InputError, OSError) as error:

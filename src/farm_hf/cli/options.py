@@ -1,71 +1,47 @@
-"""The options that several commands share."""
+"""The options that several commands share, and the way a group of them enters a command."""
 
-from dataclasses import fields
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import is_dataclass
+from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 
-if TYPE_CHECKING:
-    from ..workflows.inputs import DataOptions
-
-
-def _column(text: str) -> Any:
-    return Option(metavar="COLUMN", help=text, show_default=False)
-
-
-Data = Annotated[
-    str,
-    Argument(
-        help="CSV, TSV, .xlsx, JSON Lines, Parquet, .npy, .npz, word vectors, a datasets folder "
-        "or a Hub name. Vectors may be up to 8,192 wide."
-    ),
-]
-Protected = Annotated[
-    list[str], _column("A protected attribute of up to 100 groups. Repeat for several.")
-]
-Text = Annotated[str | None, _column("The text to encode.")]
-Vector = Annotated[
-    str | None,
-    _column("A column of vectors, or a run of numeric columns as FIRST:LAST or 'dim_*'."),
-]
 Model = Annotated[str | None, Option(metavar="NAME", help="An encoder, on the Hub or in a folder.")]
-Label = Annotated[str | None, _column("A task's labels, to measure the usefulness kept.")]
 Output = Annotated[Path, Option(metavar="DIR", help="The folder to write.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier result.")]
 Device = Annotated[str | None, Option(help="Such as cpu or cuda:1; by default the best there is.")]
-Continuous = Annotated[list[str] | None, _column("A protected quantity, such as age in years.")]
-Unknown = Annotated[
-    list[str] | None,
-    Option(
-        metavar="VALUE",
-        help="A value that means unknown, such as NA. Empty cells always do.",
-    ),
-]
-Regression = Annotated[bool, Option("--regression", help="The label is a quantity.")]
-Join = Annotated[
-    str | None,
-    Option(
-        metavar="FILE",
-        help="A table with further columns, matched by 'word' or by position.",
-    ),
-]
-Split = Annotated[str | None, Option(help="The split of a data set; by default train.")]
-Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="Decides the split and the fit.")]
-Test = Annotated[
-    str | None,
-    Option(metavar="FILE", help="Held-out rows, in place of a random split."),
-]
-SplitBy = Annotated[str | None, _column("Keep equal values, such as an author, on one side.")]
+PREDICTIONS = ("prediction", "baseline_prediction")
 
 
-def chosen(kind: Any, arguments: dict[str, Any]) -> Any:
-    """The dataclass `kind`, filled from those of a command's arguments that it has fields for."""
-    given = {field.name: arguments.get(field.name) for field in fields(kind)}
-    return kind(**{name: value for name, value in given.items() if value is not None})
+def grouped(without: Sequence[str] = (), required: Sequence[str] = ("protected",)) -> Callable:
+    """Shows Typer each dataclass parameter as its fields, and gives the command the dataclass."""
 
+    def decorate(command: Callable) -> Callable:
+        groups, shown = {}, []
+        for name, parameter in inspect.signature(command).parameters.items():
+            if is_dataclass(kind := parameter.annotation) and isinstance(kind, type):
+                fields = {
+                    n: p for n, p in inspect.signature(kind).parameters.items() if n not in without
+                }
+                groups[name] = kind, list(fields)
+                shown += [
+                    p.replace(default=p.empty) if n in required else p for n, p in fields.items()
+                ]
+            else:
+                shown.append(parameter)
 
-def data_options(arguments: dict[str, Any]) -> "DataOptions":
-    from ..workflows.inputs import DataOptions
+        @wraps(command)
+        def run(**given: Any) -> None:
+            built = {
+                n: kind(**{f: given.pop(f) for f in names}) for n, (kind, names) in groups.items()
+            }
+            command(**built, **given)
 
-    return chosen(DataOptions, arguments)
+        run.__signature__ = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in shown])  # type: ignore[attr-defined]
+        run.__annotations__ = {p.name: p.annotation for p in shown}
+        return run
+
+    return decorate

@@ -1,59 +1,16 @@
 """`farm-hf train`."""
 
-from typing import Annotated, Literal
-
-from typer import Option
-
+from ..workflows.options import DataOptions
+from ..workflows.train_options import TrainOptions
 from . import options as o
 from .console import show_report
 
 
+@o.grouped(without=("vector", *o.PREDICTIONS), required=("protected", "text", "label"))
 def train(
-    data: o.Data,
-    protected: o.Protected,
-    text: Annotated[str, Option(metavar="COLUMN", help="The text to classify.")],
-    label: Annotated[str, Option(metavar="COLUMN", help="The task's labels.")],
-    model: Annotated[str, Option(metavar="NAME", help="The encoder to fine-tune.")],
-    output: o.Output,
-    method: Annotated[
-        Literal["balanced", "paper"], Option(help="paper is the published loss.")
-    ] = "balanced",
-    criterion: Annotated[
-        Literal["equalized_odds", "parity"] | None,
-        Option(help="The gap within each label, or over all rows."),
-    ] = None,
-    farm_lambda: Annotated[
-        float | None, Option("--lambda", min=0, help="The rate gap's weight.")
-    ] = None,
-    narrow: Annotated[bool, Option(help="Put a narrow layer before the classifier.")] = True,
-    lora: Annotated[
-        bool, Option("--lora", help="Train LoRA adapters, and merge them at the end.")
-    ] = False,
-    baseline: Annotated[
-        bool, Option("--baseline", help="Also train a plain model, to compare with.")
-    ] = False,
-    epochs: Annotated[float, Option(min=0.001)] = 3,
-    batch_size: Annotated[int, Option(min=1, help="Rows in each forward pass.")] = 128,
-    accumulation: Annotated[int, Option(min=1, help="Forward passes in each update.")] = 1,
-    learning_rate: Annotated[
-        float | None, Option(min=0, help="By default 5e-5, or 5e-4 with LoRA.")
-    ] = None,
-    max_length: Annotated[int, Option(min=4, help="Tokens kept of each text.")] = 128,
-    continuous: o.Continuous = None,
-    unknown: o.Unknown = None,
-    regression: o.Regression = False,
-    join: o.Join = None,
-    split: o.Split = None,
-    seed: o.Seed = 0,
-    test: o.Test = None,
-    split_by: o.SplitBy = None,
-    overwrite: o.Overwrite = False,
+    rows: DataOptions, how: TrainOptions, output: o.Output, overwrite: o.Overwrite = False
 ) -> None:
     """Fine-tune a classifier on 70% of the rows, audit it on the others, and save both."""
-    arguments = dict(locals())
-    from ..workflows.train import TrainOptions
     from ..workflows.train import train as run
 
-    show_report(
-        run(o.data_options(arguments), o.chosen(TrainOptions, arguments), output, overwrite), output
-    )
+    show_report(run(rows, how, output, overwrite), output)

@@ -2,7 +2,6 @@
 
 import inspect
 import tempfile
-from numbers import Integral, Real
 from os import PathLike
 from typing import Any, Self
 
@@ -14,37 +13,32 @@ from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import check_is_fitted, validate_data
 from transformers import PreTrainedConfig
 
-from ..attributes import Attribute, Continuous, read_attributes, require_aligned
-from ..auditing.report import AuditReport
+from ..auditing.report.report import AuditReport
+from ..data.attributes import Attribute, Continuous, read_attributes, require_aligned
+from ..data.vectors import Vectors
 from ..devices import choose_device
 from ..errors import InputError, warn
 from ..hub.cards import model_card
 from ..models import FaRMDebiasingHead, FaRMHeadConfig
-from ..rate.objectives import partition_weight
 from ..saving import staged_folder
-from ..vectors import Vectors
 from . import drift
-from .fitting import Fitted, Job, linear_layers
-from .linear import fit_linear
-from .paper import fit_paper
-from .weave import fit_weave
+from .fitting import Fitted, Job, Method, linear_layers
+from .methods import build, own_settings
 
-METHODS = ("weave", "paper")
-MAX_STRENGTH = 4
 _SAMPLE_ROWS = 4_000
 _MOST_BYTES_IN_MEMORY = 2**29
 # Where and how loudly to compute are no part of a saved eraser.
 _UNSAVED = ("device", "progress")
+_SETTINGS = ("strength", "partition", "epochs", "batch_size", "learning_rate", "depth", "eps_sq")
 
 
 class FaRMEraser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     """Learns to remove protected attributes from vectors. `transform` needs no attribute.
 
     Args:
-        method: "weave" mixes the groups while it keeps each row's neighbours. "paper" is the
-            published objective, which keeps much less.
-        strength: For "weave", from 0 to 4: more erasure for less meaning. 0 is a linear map,
-            given in `matrix_`.
+        method: "weave" mixes the groups while it keeps each row's neighbours. "linear" gives
+            them one mean. "paper" is the published objective, which keeps much less.
+        strength: For "weave", from 0 to 4: more erasure for less meaning. 0 is "linear".
         continuous: True, or the names of the attributes that are quantities such as age.
         partition: For several attributes, "n" sums their terms and "one" averages them.
         epochs, batch_size, learning_rate: None takes the method's own.
@@ -53,10 +47,16 @@ class FaRMEraser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         device: Where to compute; by default where accelerate would.
         progress: Whether to show a progress bar; by default only in a terminal or notebook.
         random_state: Equal seeds give equal erasers on the same machine.
+        method_options: The settings of a method that you added, by name.
 
     Attributes:
         head_: The fitted map, a `FaRMDebiasingHead`.
         history_: Each term of the loss over the course of the fit.
+
+    Example:
+        >>> eraser = farm_hf.FaRMEraser("linear").fit(X, sensitive_features=gender)
+        >>> eraser.transform(X).shape == X.shape
+        True
     """
 
     __metadata_request__fit = {"sensitive_features": True}  # noqa: RUF012
@@ -77,6 +77,7 @@ class FaRMEraser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         device: str | torch.device | None = None,
         progress: bool | None = None,
         random_state: int | np.random.RandomState | None = None,
+        method_options: dict[str, Any] | None = None,
     ) -> None:
         self.method = method
         self.strength = strength
@@ -90,6 +91,7 @@ class FaRMEraser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self.device = device
         self.progress = progress
         self.random_state = random_state
+        self.method_options = method_options
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -101,7 +103,7 @@ class FaRMEraser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
         Without `sensitive_features`, `y` is taken for the attribute; otherwise it is ignored.
         """
-        self._check_settings()
+        method = self._method()
         vectors = self._vectors(X, reset=True)
         if sensitive_features is None:
             sensitive_features = _attribute_from(y)
@@ -116,14 +118,11 @@ class FaRMEraser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         job = Job(
             vectors=vectors,
             attributes=attributes,
-            share=partition_weight(self.partition, len(attributes)),
             unit=bool(np.allclose(np.linalg.norm(sample, axis=1), 1, atol=0.01)),
             device=choose_device(self.device),
             generator=torch.Generator().manual_seed(seed),
             progress=self.progress,
-            **{name: getattr(self, name) for name in _JOB_SETTINGS},
         )
-        method = fit_paper if self.method == "paper" else fit_weave if self.strength else fit_linear
         # A Trainer in this process keeps its random state, and lends us none of its modes.
         with (
             torch.random.fork_rng(devices=[]),
@@ -131,9 +130,19 @@ class FaRMEraser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             torch.enable_grad(),
             torch.autocast(job.device.type, enabled=False),
         ):
-            self.head_ = self._new_head(method(job), job, sample)
+            self.head_ = self._new_head(method.fit(job), job, sample)
         self._describe()
         return self
+
+    def fit_transform(self, X: Any, y: Any = None, **options: Any) -> np.ndarray:
+        """`fit`, then `transform`. A Pipeline calls this, with the task's label as `y`."""
+        if y is not None and options.get("sensitive_features") is None:
+            warn(
+                "The eraser got no sensitive_features, so it is erasing y, which in a Pipeline is "
+                "the task label. Pass the attribute as sensitive_features=, or in a Pipeline as "
+                "farmeraser__sensitive_features=."
+            )
+        return self.fit(X, y, **options).transform(X)
 
     def _new_head(self, fitted: Fitted, job: Job, sample: np.ndarray) -> FaRMDebiasingHead:
         config = FaRMHeadConfig(sample.shape[1], fitted.layers, self.method, normalized=job.unit)
@@ -167,10 +176,10 @@ class FaRMEraser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     @property
     def matrix_(self) -> np.ndarray:
-        """With `strength=0`, the (d, d) matrix for which `transform(X)` is `X @ matrix_`."""
+        """For a linear eraser, the (d, d) matrix for which `transform(X)` is `X @ matrix_`."""
         check_is_fitted(self)
         if len(self.head_.layers) != 1:
-            raise AttributeError("Only an eraser fitted with strength=0 is a linear map.")
+            raise AttributeError("Only an eraser such as method='linear' is a linear map.")
         return next(linear_layers(self.head_.layers)).weight.detach().cpu().numpy().T.copy()
 
     def transform(self, X: Any, out: np.ndarray | None = None) -> np.ndarray:
@@ -255,31 +264,14 @@ class FaRMEraser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             ) from None
         return vectors
 
-    def _check_settings(self) -> None:
-        if self.method not in METHODS:
-            raise InputError(f"method is {self.method!r}; pass one of {METHODS}.")
-        if not (isinstance(self.strength, Real) and 0 <= self.strength <= MAX_STRENGTH):
-            raise InputError(
-                f"strength is {self.strength!r}; pass a number from 0 to {MAX_STRENGTH}."
-            )
-        if self.method == "paper" and self.strength != 1:
-            raise InputError(
-                f"strength is {self.strength}, but method='paper' has no such setting."
-            )
-        if self.partition not in ("n", "one"):
-            raise InputError(f"partition is {self.partition!r}; pass 'n' or 'one'.")
-        kinds = dict.fromkeys(("epochs", "batch_size", "depth"), Integral)
-        for name, kind in (kinds | {"learning_rate": Real, "eps_sq": Real}).items():
-            value = getattr(self, name)
-            optional = value is None and name not in ("depth", "eps_sq")
-            if not optional and not (isinstance(value, kind) and value > 0):
-                raise InputError(
-                    f"{name} is {value!r}; pass a positive "
-                    f"{'integer' if kind is Integral else 'number'}."
-                )
-
-
-_JOB_SETTINGS = ("strength", "depth", "eps_sq", "epochs", "batch_size", "learning_rate")
+    def _method(self) -> Method:
+        defaults = inspect.signature(FaRMEraser).parameters
+        changed = {
+            name: value
+            for name in _SETTINGS
+            if (value := getattr(self, name)) is not None and value != defaults[name].default
+        }
+        return build(self.method, changed | (self.method_options or {}))
 
 
 def eraser_card(
@@ -287,11 +279,11 @@ def eraser_card(
 ) -> str:
     config = head.config
     settings = config.fit.get("settings", {})
-    unused = "strength" if config.head_type == "paper" else "depth"
+    unused = set(_SETTINGS) - set(own_settings(config.head_type))
     return model_card(
         kind,
         attributes=config.fit.get("attributes", []),
-        settings={key: value for key, value in settings.items() if key != unused}
+        settings={key: value for key, value in settings.items() if key not in unused}
         | {
             "width": config.hidden_size,
             "pooling": config.pooling,
@@ -307,14 +299,6 @@ def _attribute_from(y: Any) -> Any:
         raise InputError(
             "The eraser requires y to be passed, but the target y is None, and so is "
             "sensitive_features. Call fit(X, sensitive_features=gender)."
-        )
-    frame = inspect.currentframe()
-    while frame and frame.f_globals.get("__name__") != "sklearn.pipeline":
-        frame = frame.f_back
-    if frame:
-        warn(
-            "The eraser got no sensitive_features, so it is erasing y, which in a Pipeline is the "
-            "task label. Pass pipeline.fit(X, y, farmeraser__sensitive_features=gender)."
         )
     return y
 

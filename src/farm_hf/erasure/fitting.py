@@ -8,24 +8,17 @@ import torch
 from torch import Tensor, nn
 from tqdm.auto import tqdm
 
-from ..attributes import Attribute
+from ..data.attributes import Attribute
+from ..data.vectors import Vectors
 from ..errors import InputError
-from ..vectors import Vectors
 
 
 @dataclass(frozen=True)
 class Job:
-    """`share` weighs each attribute's term; None means the method's own default."""
+    """What a method fits on. `unit` says that the rows have length 1."""
 
     vectors: Vectors
     attributes: list[Attribute]
-    share: float
-    strength: float
-    depth: int
-    eps_sq: float
-    epochs: int | None
-    batch_size: int | None
-    learning_rate: float | None
     unit: bool
     device: torch.device
     generator: torch.Generator
@@ -39,6 +32,14 @@ class Fitted:
     layers: list[dict[str, Any]]
     weights: list[tuple[Tensor, Tensor]]
     history: dict[str, list[float]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Method:
+    """A way to fit an eraser. Its fields are its settings, named as `FaRMEraser` names them."""
+
+    def fit(self, job: Job) -> Fitted:
+        raise NotImplementedError
 
 
 def dense(size: int, activation: str | None = None) -> dict[str, Any]:

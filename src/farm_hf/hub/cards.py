@@ -11,15 +11,15 @@ from huggingface_hub import EvalResult, ModelCardData
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from ..auditing.report import AuditReport
-from ..auditing.verdict import LIMITS
+from ..auditing.report.report import AuditReport
+from ..auditing.report.verdict import LIMITS, probe_title
 
-# For each kind of folder: its library and its task on the Hub.
+# For each kind of folder: its template, its library and its task on the Hub.
 _KINDS = {
-    "head": ("transformers", "feature-extraction"),
-    "encoder": ("sentence-transformers", "sentence-similarity"),
-    "classifier": ("transformers", "text-classification"),
-    "adapter": ("peft", "text-classification"),
+    "head": ("eraser", "transformers", "feature-extraction"),
+    "encoder": ("eraser", "sentence-transformers", "sentence-similarity"),
+    "classifier": ("classifier", "transformers", "text-classification"),
+    "adapter": ("classifier", "peft", "text-classification"),
 }
 
 
@@ -35,11 +35,13 @@ def model_card(
     settings: Mapping[str, Any],
     base_model: str | None = None,
     report: AuditReport | None = None,
-    remote_code: bool = False,
     metadata: Mapping[str, Any] | None = None,
+    task: str | None = None,
+    **facts: Any,
 ) -> str:
-    """The text of README.md. `metadata` adds to the front matter, as `license` for instance."""
-    library, task = _KINDS[kind]
+    """The text of README.md. `metadata` adds to the front matter, and `facts` go to the template."""
+    template, library, usual = _KINDS[kind]
+    task = task or usual
     extra = {key: value for key, value in (metadata or {}).items() if value is not None}
     title = extra.pop("model_name", None) or f"FaRM {kind} for {', '.join(attributes)}"
     on_hub = base_model and not os.path.exists(base_model)
@@ -54,6 +56,7 @@ def model_card(
         eval_results=list(_results(report, task)) if report else None,
         **extra,
     )
+    leaks = [found.after.leakage for found in report.attributes.values()] if report else []
     environment = Environment(
         loader=PackageLoader("farm_hf.hub"),
         finalize=_plain,
@@ -61,7 +64,7 @@ def model_card(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    return environment.get_template("card.md.jinja").render(
+    return environment.get_template(f"{template}.md.jinja").render(
         front_matter=Markup(data.to_yaml()),
         title=title,
         kind=kind,
@@ -69,8 +72,10 @@ def model_card(
         settings=settings,
         base_model=base_model and public_name(base_model),
         report=report,
-        remote_code=remote_code,
+        task=task,
+        **facts,
         limits=LIMITS,
+        probes=dict.fromkeys(probe_title(name) for leak in leaks if leak for name in leak.probes),
     )
 
 

@@ -6,9 +6,9 @@ from typing import Any
 import datasets
 import evaluate
 
-from ..attributes import cells, require_aligned, spelling
-from ..auditing.task import class_spellings
-from ..vectors import Vectors
+from ..data.attributes import cells, require_aligned, spelling
+from ..data.vectors import Vectors
+from ..tasks.classes import class_spellings
 
 CITATION = """@article{basu-roy-chowdhury-chaturvedi-2022-learning,
   title = {Learning Fair Representations via Rate-Distortion Maximization},

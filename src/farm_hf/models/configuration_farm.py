@@ -26,6 +26,9 @@ class FaRMHeadConfig(PreTrainedConfig):
         head_type: The method that fitted it.
         encoder, pooling, normalized: Where the vectors that it was fitted on came from.
         fit: The eraser's settings, attributes, row count and loss history.
+
+    Example:
+        >>> config = farm_hf.FaRMHeadConfig(8, [{"type": "dense", "size": 8, "activation": None}])
     """
 
     model_type = "farm_head"
@@ -116,6 +119,10 @@ class BertForFaRMConfig(BertConfig, _ClassifierSettings):
         debiasing_head: A fitted eraser's `FaRMHeadConfig`, as a dict.
         classifier_type: "linear", or "paper" for d → d/2 → ReLU → classes.
         frozen: Whether the encoder and the debiasing head are left out of training.
+
+    Example:
+        >>> farm_hf.BertForFaRMConfig(num_labels=4).checked_width()
+        7
     """
 
     model_type = "farm_bert"
@@ -140,7 +147,11 @@ class BertForFaRMConfig(BertConfig, _ClassifierSettings):
 
 
 class FaRMClassifierConfig(PreTrainedConfig, _ClassifierSettings):
-    """Any encoder's configuration as `encoder_config`, with the options of `BertForFaRMConfig`."""
+    """Any encoder's configuration as `encoder_config`, with the options of `BertForFaRMConfig`.
+
+    Example:
+        >>> config = farm_hf.FaRMClassifierConfig({"model_type": "roberta"}, narrow_width=8)
+    """
 
     model_type = "farm_classifier"
     sub_configs = {"encoder_config": AutoConfig}  # noqa: RUF012

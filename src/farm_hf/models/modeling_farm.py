@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from transformers import AutoModel, BertModel, BertPreTrainedModel, PreTrainedModel
 from transformers import initialization as init
-from transformers.utils import ModelOutput, cached_file, can_return_tuple
+from transformers.utils import ModelOutput, cached_file, can_return_tuple, is_peft_available
 
 from .configuration_farm import BertForFaRMConfig, FaRMClassifierConfig, FaRMHeadConfig
 
@@ -84,6 +84,10 @@ class FaRMDebiasingHead(_Carded):
 
     `input_mean` and `input_axes` describe the fitting rows, so that vectors from another
     encoder can be noticed. They take no part in the map.
+
+    Example:
+        >>> farm_hf.FaRMDebiasingHead(farm_hf.FaRMHeadConfig(8))(torch.ones(3, 8)).shape
+        torch.Size([3, 8])
     """
 
     config_class = FaRMHeadConfig
@@ -159,6 +163,16 @@ class _Top(nn.Module):
 class _Classifier(_Carded):
     classifier: _Top
     accepts_loss_kwargs = False
+    # The query and value projections as the common families name them; PEFT needs one to match.
+    _lora_targets = "query value q_lin v_lin q_proj v_proj query_proj value_proj q v c_attn Wqkv"
+
+    def post_init(self) -> None:
+        super().post_init()
+        self._apply_freeze()
+        if is_peft_available():
+            from peft.utils import TRANSFORMERS_MODELS_TO_LORA_TARGET_MODULES_MAPPING as targets
+
+            targets[self.config.model_type] = [*self._lora_targets.split(), "query_key_value"]
 
     def _init_weights(self, module: nn.Module) -> None:
         if getattr(module, "_above_encoder", False):
@@ -259,6 +273,9 @@ class BertForFaRMClassification(_Classifier, BertPreTrainedModel):
     """BERT, an optional debiasing head or narrow layer, a layer norm, and the classifier.
 
     `from_pretrained` takes any BERT checkpoint, with the options of `BertForFaRMConfig`.
+
+    Example:
+        >>> model = farm_hf.BertForFaRMClassification.from_pretrained(ENCODER, num_labels=3)
     """
 
     config_class = BertForFaRMConfig
@@ -269,11 +286,14 @@ class BertForFaRMClassification(_Classifier, BertPreTrainedModel):
         self.bert = BertModel(config, add_pooling_layer=False)
         self.classifier = _Top(config, config.hidden_size)
         self.post_init()
-        self._apply_freeze()
 
 
 class FaRMForSequenceClassification(_Classifier):
-    """The layers of `BertForFaRMClassification` above any encoder. Start with `from_encoder`."""
+    """The layers of `BertForFaRMClassification` above any encoder. Start with `from_encoder`.
+
+    Example:
+        >>> model = farm_hf.FaRMForSequenceClassification.from_encoder(ENCODER, num_labels=3)
+    """
 
     config_class = FaRMClassifierConfig
     base_model_prefix = "encoder"
@@ -288,7 +308,6 @@ class FaRMForSequenceClassification(_Classifier):
         self.encoder = encoder or AutoModel.from_config(config.encoder_config)
         self.classifier = _Top(config, config.encoder_config.hidden_size)
         self.post_init()
-        self._apply_freeze()
 
     def _apply_freeze(self) -> None:
         super()._apply_freeze()

@@ -10,11 +10,15 @@ _FLOAT32_LIMIT = 3e6
 
 
 def coding_rate(z: Tensor, eps_sq: float = 0.5, *, check_finite: bool = True) -> Tensor:
-    """R(Z) = ½ logdet(I + d/(n ε²) ZᵀZ) of `z`, (n, d), as a scalar in nats.
+    """R(Z) = ½ logdet(I + d/(n ε²) ZᵀZ) of `z`, (n, d), in nats: the paper's equation 1.
 
     It is computed in float32 or better. With `check_finite=False`, a NaN or infinity gives a
     non-finite rate in place of an error, as a loss scaler needs, and nothing waits for a GPU;
     there the rows should be normalised, since their size can no longer be inspected.
+
+    Example:
+        >>> farm_hf.coding_rate(torch.eye(2))  # ½ log(3²)
+        tensor(1.0986)
     """
     z = _prepare(z, eps_sq, check_finite)
     with full_precision(z):
@@ -24,10 +28,14 @@ def coding_rate(z: Tensor, eps_sq: float = 0.5, *, check_finite: bool = True) ->
 def group_coding_rate(
     z: Tensor, groups: Tensor, eps_sq: float = 0.5, *, check_finite: bool = True
 ) -> Tensor:
-    """Rc(Z) = Σ_j (n_j/n) R(Z_j), as a scalar in nats.
+    """Rc(Z) = Σ_j (n_j/n) R(Z_j), in nats, with the memberships of the paper's equation 2.
 
     `groups` is (n,) integers or (n, k) memberships. A negative integer or a row of zeros marks
     an unknown group, and that row is left out. Integers are best kept on the CPU.
+
+    Example:
+        >>> farm_hf.group_coding_rate(torch.eye(2), torch.tensor([0, 1]))  # ½ log 5
+        tensor(0.8047)
     """
     return rates(z, groups, eps_sq, check_finite=check_finite, whole=False)[1]
 
@@ -40,6 +48,10 @@ def kernel_coding_rate(
     `kernel`, (n, n) and positive semi-definite, says how alike two rows' attributes are.
     See Basu Roy Chowdhury et al. (2023), "Robust Concept Erasure via Kernelized
     Rate-Distortion Maximization".
+
+    Example:
+        >>> farm_hf.kernel_coding_rate(torch.eye(2), torch.ones(2, 2))  # all alike: R(Z)
+        tensor(1.0986)
     """
     z = _prepare(z, eps_sq, check_finite)
     n, d = z.shape
@@ -54,12 +66,7 @@ def rates(
 ) -> tuple[Tensor, Tensor]:
     """R and Rc of the rows whose group is known, sharing their Gram matrices."""
     z = _prepare(z, eps_sq, check_finite)
-    groups = torch.as_tensor(groups)
-    if groups.ndim not in (1, 2) or len(groups) != len(z):
-        raise ValueError(
-            f"groups has shape {tuple(groups.shape)}; for {len(z)} rows pass "
-            f"({len(z)},) integers or ({len(z)}, k) memberships."
-        )
+    groups = checked_groups(groups, len(z))
     with full_precision(z):
         if groups.ndim == 1:
             return _hard_rates(z, groups, eps_sq, whole)
@@ -69,11 +76,6 @@ def rates(
 
 
 def _hard_rates(z: Tensor, groups: Tensor, eps_sq: float, whole: bool) -> tuple[Tensor, Tensor]:
-    if groups.is_floating_point():
-        raise ValueError(
-            f"groups is one column of {groups.dtype}. Pass integers, (n, k) memberships, "
-            "or use kernel_coding_rate for a continuous attribute."
-        )
     codes, order = groups.cpu().long().sort(stable=True)
     unknown = int((codes < 0).sum())
     sizes = codes[unknown:].unique_consecutive(return_counts=True)[1].tolist()
@@ -103,21 +105,45 @@ def _soft_rates(
     return values[k:].sum(), (values[:k] * sizes[:k]).sum() / safe[k]
 
 
-def _prepare(z: Tensor, eps_sq: float, check_finite: bool) -> Tensor:
-    """Validate `z`, and cast it to a type in which its Cholesky factor exists."""
+def checked_groups(groups: Tensor, n: int) -> Tensor:
+    groups = torch.as_tensor(groups)
+    if groups.ndim not in (1, 2) or len(groups) != n:
+        raise ValueError(
+            f"groups has shape {tuple(groups.shape)}; pass ({n},) integers or ({n}, k) memberships."
+        )
+    if groups.ndim == 1 and groups.is_floating_point():
+        raise ValueError(
+            f"groups is one column of {groups.dtype}. Pass integers, (n, k) memberships, "
+            "or use kernel_coding_rate for a continuous attribute."
+        )
+    return groups
+
+
+def checked(z: Tensor, eps_sq: float) -> Tensor:
+    """`z` in float32 or better, if its shape and the precision make sense."""
     z = torch.as_tensor(z)
     if z.ndim != 2 or 0 in z.shape:
         raise ValueError(f"z has shape {tuple(z.shape)}; pass (rows, width), neither of them 0.")
     if not eps_sq > 0:
         raise ValueError(f"eps_sq is {eps_sq}; pass a positive number such as 0.5.")
-    z = z if z.dtype == torch.float64 else z.float()
+    return z if z.dtype == torch.float64 else z.float()
+
+
+def checked_finite(z: Tensor) -> None:
+    if not z.isfinite().all():
+        row = int((~z.isfinite()).any(1).nonzero()[0])
+        raise ValueError(f"Row {row} of z holds a NaN or an infinity. Remove or repair that row.")
+
+
+def _prepare(z: Tensor, eps_sq: float, check_finite: bool) -> Tensor:
+    """Validate `z`, and cast it to a type in which its Cholesky factor exists."""
+    z = checked(z, eps_sq)
     d = z.shape[1]
     longest = float(d) ** 0.5
     if check_finite or z.device.type == "cpu":
         longest = float(torch.linalg.vector_norm(z.detach(), dim=1).max())
-    if check_finite and not longest < torch.inf and not z.isfinite().all():
-        row = int((~z.isfinite()).any(1).nonzero()[0])
-        raise ValueError(f"Row {row} of z holds a NaN or an infinity. Remove or repair that row.")
+    if check_finite and not longest < torch.inf:
+        checked_finite(z)
     if d / eps_sq * longest * longest > _FLOAT32_LIMIT and z.device.type != "mps":
         return z.double()
     return z

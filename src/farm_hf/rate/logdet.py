@@ -33,14 +33,15 @@ def gram(z: Tensor) -> Tensor:
     return out
 
 
-def factor(moment: Tensor, scale: Tensor | float) -> tuple[Tensor, Tensor]:
+def factor(moment: Tensor, scale: float, weight: Tensor | float = 1) -> tuple[Tensor, Tensor]:
     """The Cholesky factor of I + scale * moment and half its logdet (NaN if it has none)."""
     # LAPACK wants columns in order; given that, it factors in place with no further copy.
     lower = (moment * scale).mT
     diagonal = lower.diagonal(dim1=-2, dim2=-1).add_(1)
     failed = torch.empty(lower.shape[:-2], dtype=torch.int32, device=lower.device)
     torch.linalg.cholesky_ex(lower, out=(lower, failed))
-    return lower, diagonal.masked_fill_(failed[..., None] != 0, torch.nan).log().sum(-1)
+    logs = diagonal.masked_fill_(failed[..., None] != 0, torch.nan).log()
+    return lower, (logs * weight).sum(-1)
 
 
 def inverse(lower: Tensor) -> Tensor:
@@ -55,21 +56,25 @@ def inverse(lower: Tensor) -> Tensor:
 
 class _HalfLogDet(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, moment: Tensor) -> Tensor:
-        lower, value = factor(moment, 1.0)
-        ctx.save_for_backward(lower)
+    def forward(ctx: Any, moment: Tensor, weight: Tensor) -> Tensor:
+        lower, value = factor(moment, 1.0, weight)
+        ctx.save_for_backward(lower, weight)
         return value
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> Tensor:
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        lower, weight = ctx.saved_tensors
         with full_precision(grad):
-            return inverse(ctx.saved_tensors[0]) * (grad[..., None, None] / 2)
+            return inverse(lower) * (grad[..., None] * weight / 2)[..., None], None
 
 
-def half_logdet(moment: Tensor) -> Tensor:
-    """½ logdet(I + moment) of symmetric positive semi-definite matrices, (..., m, m) -> (...)."""
-    return _HalfLogDet.apply(moment)
+def half_logdet(moment: Tensor, weight: Tensor | None = None) -> Tensor:
+    """½ logdet(I + moment) of symmetric positive semi-definite matrices, (..., m, m) -> (...).
+
+    `weight`, (..., m), weighs each block of a block-diagonal matrix, and is constant within it.
+    """
+    return _HalfLogDet.apply(moment, moment.new_ones(1) if weight is None else weight)
 
 
 class _WeightedGrams(torch.autograd.Function):

@@ -20,7 +20,11 @@ def _option(default: Any, text: str) -> Any:
 
 @dataclass
 class FaRMTrainingArguments(TrainingArguments):
-    """`TrainingArguments`, and what `FaRMTrainer` needs. Only `protected_columns` is required."""
+    """`TrainingArguments`, and what `FaRMTrainer` needs. Only `protected_columns` is required.
+
+    Example:
+        >>> args = farm_hf.FaRMTrainingArguments("run", protected_columns=["gender"], farm_lambda=1)
+    """
 
     protected_columns: list[str] | None = _option(None, "The data set's protected columns.")
     continuous_columns: list[str] | None = _option(

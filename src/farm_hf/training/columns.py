@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..attributes import Attribute, cells, percentiles, read_attribute, read_numbers, spelling
+from ..data.attributes import Attribute, cells, percentiles, read_attribute, read_numbers, spelling
 from ..errors import warn
 
 # The batch's entry, (rows, attributes): a group's code or a percentile, NaN where unknown.

@@ -5,30 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from ..attributes import Attribute
-from ..auditing.fairness import measure_gaps
-from ..auditing.leakage import Probing, probe_ready
-from ..auditing.splitting import hold_out, repeated_vectors
-from ..auditing.task import read_task, task_scores
+from ..auditing.measures.fairness import measure_gaps
+from ..auditing.measures.leakage import Probing, probe_ready
+from ..auditing.measures.usefulness import task_scores
+from ..auditing.probes import probe_table
+from ..data.attributes import Attribute
+from ..data.splits import hold_out, repeated_vectors
+from ..tasks import read_task, task_of
 from .outputs import Outputs
 
 _QUICK_PROBES = ("linear", "quadratic", "nearest_neighbours")
 _QUICK_ROWS = 4_000
-
-
-def is_regression(config: Any) -> bool:
-    return config.problem_type == "regression" or config.num_labels == 1
-
-
-def decisions(logits: np.ndarray, labels: np.ndarray | None, config: Any) -> tuple[Any, np.ndarray]:
-    """Labels and predictions as `audit` takes them, classes under the model's names."""
-    if is_regression(config):
-        return labels, logits
-    several = labels is not None and labels.ndim == 2 and labels.shape[1] > 1
-    if several or config.problem_type == "multi_label_classification":
-        return None if labels is None else labels > 0.5, logits > 0
-    names = np.array([config.id2label[i] for i in range(config.num_labels)] + [None], dtype=object)
-    return None if labels is None else names[labels.ravel().clip(-1)], names[logits.argmax(1)]
 
 
 def quick_metrics(
@@ -37,11 +24,12 @@ def quick_metrics(
     """Each figure for the worst attribute and, if there are several, for each by name."""
     by_attribute: dict[str, dict[str, float]] = {attribute.name: {} for attribute in attributes}
     metrics: dict[str, float] = {}
-    if not (is_regression(config) and config.num_labels > 1):
-        labels, predictions = decisions(outputs["logits"], outputs["labels"], config)
-        finite = np.isfinite(outputs["logits"]).all()
-        task = read_task(labels, [predictions], is_regression(config)) if finite else None
-        if task and task.complete.any():
+    kind = task_of(config, outputs["labels"])
+    labels, predictions = kind.decisions(outputs["logits"], outputs["labels"], config)
+    # A regression on several targets has no single gap.
+    if np.isfinite(outputs["logits"]).all() and (kind.gaps == "rates" or predictions.ndim == 1):
+        task = read_task(labels, [predictions], kind.gaps == "means")
+        if task.complete.any():
             if score := (scores := task_scores(task.take(task.complete), seed)).task_after:
                 metrics[f"task_{scores.task_metric}"] = score.value
             for attribute in attributes:
@@ -82,7 +70,8 @@ def _quick_leakage(x: np.ndarray, attribute: Attribute, seed: int) -> dict[str, 
     if ready.sum() < 2:
         return {}
     probing = Probing.of(attribute.keep_groups(ready), test, units, seed)
-    leak = probing.score(probing.posteriors(x, _QUICK_PROBES))[0][0]
+    probes = {name: probe for name, probe in probe_table().items() if name in _QUICK_PROBES}
+    leak = probing.score(probing.posteriors(x, probes))[0][0]
     return {
         "leakage": leak.balanced_accuracy,
         "chance": leak.chance,

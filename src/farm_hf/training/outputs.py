@@ -1,5 +1,6 @@
 """Collects a model's outputs over a data set, from all processes."""
 
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,9 @@ from accelerate import Accelerator
 from torch import Tensor
 from torch.utils.data import DataLoader
 
-from ..attributes import Attribute
+from ..data.attributes import Attribute
+from ..sites import Site
 from .columns import KEY
-from .tap import Tap
 from .window import Batch
 
 
@@ -38,30 +39,21 @@ class Outputs:
 
 @torch.no_grad()
 def run_model(
-    model: Any, loader: DataLoader, accelerator: Accelerator, label: str, encoder: bool = False
+    model: Any, loader: DataLoader, accelerator: Accelerator, label: str, sites: dict[str, Site]
 ) -> Outputs:
-    """The logits and representations for a loader's rows and, if asked, the encoder's output."""
-    outputs, tap, was_training = Outputs(accelerator), Tap(model), model.training
+    """The logits for a loader's rows, and the vectors at each site under its name."""
+    outputs, was_training = Outputs(accelerator), model.training
     model.eval()
     for batch in loader:
         inputs = for_model(batch, [label])
         inputs = {k: v.to(model.device) if isinstance(v, Tensor) else v for k, v in inputs.items()}
-        with tap.reading(inputs, encoder=encoder) as reading:
-            logits = logits_of(model(**inputs))
-        found = {
-            "logits": logits,
-            "representation": reading.representation,
-            "encoded": reading.encoded,
-        }
-        outputs.add(
-            labels=batch.get(label),
-            attributes=batch.get(KEY),
-            **{
-                name: value.to(accelerator.device)
-                for name, value in found.items()
-                if value is not None
-            },
-        )
+        with ExitStack() as stack:
+            seen = {
+                n: stack.enter_context(site.reading(model, inputs)) for n, site in sites.items()
+            }
+            seen["logits"] = [logits_of(model(**inputs))]
+        found = {name: value.to(accelerator.device) for name, (value,) in seen.items()}
+        outputs.add(labels=batch.get(label), attributes=batch.get(KEY), **found)
     model.train(was_training)
     return outputs
 

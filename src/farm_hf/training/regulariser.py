@@ -8,34 +8,16 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..attributes import kernel, memberships
-from ..rate.coding import group_coding_rate, kernel_coding_rate, rates
-from ..rate.objectives import partition_weight
+from ..data.attributes import kernel
+from ..rate.balanced import balanced_gap, precision
+from ..rate.coding import checked_finite, kernel_coding_rate
+from ..rate.objectives import constrained_objective, partition_weight
+from ..tasks import Task
 from .arguments import FaRMTrainingArguments
 from .columns import Coding
-from .evaluation import is_regression
 
 _MAX_WEIGHT = 10.0
-_NARROW, _COARSER = 8, 6
-_SHUFFLES, _SMALL_BATCH = 6, 256
-
-
-class Strata:
-    """Labels as columns of codes: the class, each of several labels, or a target's quartile."""
-
-    def __init__(self, labels: Any, config: Any) -> None:
-        values = _table(labels)
-        self.regression = is_regression(config)
-        self._edges = np.quantile(values, [0.25, 0.5, 0.75], axis=0) if self.regression else None
-        self._soft = values.shape[1] > 1
-        self.count = 4 if self.regression else 2 if self._soft else config.num_labels
-
-    def __call__(self, labels: Any) -> np.ndarray:
-        """(n, columns) integers, -1 for a row without a label."""
-        values = _table(labels)
-        if self._edges is not None:
-            return (values[:, None] > self._edges).sum(1)
-        return (values > 0.5 if self._soft else values.clip(-1)).astype(int)
+Terms = dict[str, Tensor]
 
 
 def _table(labels: Any) -> np.ndarray:
@@ -49,28 +31,28 @@ class Regulariser:
         self,
         args: FaRMTrainingArguments,
         codings: Sequence[Coding],
-        strata: Strata,
+        task: type[Task],
         training_labels: Any,
         reweight: bool,
     ) -> None:
-        self.args, self.codings, self.strata = args, codings, strata
-        share = partition_weight(args.farm_partition, len(codings))
-        self._lambdas = [share * value for value in args._lambdas()]
-        self._share, self._balanced = share, args.farm_method == "balanced"
-        cells = strata(training_labels)
+        self.args, self.codings = args, codings
+        self._strata = task.strata(_table(training_labels))
+        self._share = partition_weight(args.farm_partition, len(codings))
+        self._gap = {"balanced": self._balanced, "paper": self._published}[args.farm_method]
+        cells = self.strata(training_labels)
         self._tables = [self._independence(coding, cells) for coding in codings] if reweight else []
 
-    def _memberships(self, coding: Coding, numbers: np.ndarray) -> np.ndarray:
-        if coding.ordered is not None:
-            return memberships(numbers)
-        return (numbers[:, None] == np.arange(len(coding.attribute.groups))).astype(np.float32)
+    def strata(self, labels: Any) -> np.ndarray:
+        """(n, columns) integers, -1 for a row without a label."""
+        return self._strata(_table(labels))
 
     def _independence(self, coding: Coding, cells: np.ndarray) -> np.ndarray:
         """P(label) P(group) / P(label, group) of Kamiran and Calders: (columns, labels, groups)."""
-        member = self._memberships(coding, coding.attribute.numbers())
-        joint = np.zeros((cells.shape[1], self.strata.count + 1, member.shape[1]))
+        member = coding.attribute.memberships()
+        joint = np.zeros((cells.shape[1], cells.max() + 3, member.shape[1]))
         for column, table in zip(cells.T, joint, strict=True):
             np.add.at(table, column, member)
+        # The last two places are for a label that was not seen here, and for no label.
         joint[:, -1] = 0
         expected = joint.sum(2, keepdims=True) * joint.sum(1, keepdims=True)
         expected /= joint.sum((1, 2), keepdims=True).clip(1)
@@ -82,66 +64,69 @@ class Regulariser:
             return None
         weights = np.ones(cells.shape)
         for coding, table, numbers in zip(self.codings, self._tables, attributes.T, strict=True):
-            by_group = table[np.arange(cells.shape[1]), cells]
-            weights *= 1 + np.einsum("ncg,ng->nc", by_group - 1, self._memberships(coding, numbers))
+            by_group = table[np.arange(cells.shape[1]), cells.clip(max=table.shape[1] - 2)]
+            weights *= 1 + np.einsum(
+                "ncg,ng->nc", by_group - 1, coding.attribute.memberships(numbers)
+            )
         return torch.from_numpy(weights.clip(max=_MAX_WEIGHT))
 
     def __call__(
         self, z: Tensor, attributes: np.ndarray, cells: np.ndarray, step: int, check_finite: bool
     ) -> tuple[Tensor, dict[str, Tensor]]:
         """The penalty on the representations `z`, (n, d), and the terms to log."""
-        z = functional.layer_norm(z, z.shape[1:])
+        if check_finite:
+            checked_finite(z)
         if not self.args._within_labels():
             cells = np.zeros((len(z), 1), dtype=int)
-        if self._balanced:
-            # The constant column makes the gap see the groups' means as well as their spread.
-            z = functional.pad(z, (0, 1), value=1.0)
-        # The shuffles must not depend on how the batch was divided, so rows are put in order.
-        order = np.lexsort((*attributes.T, z[:, 0].detach().cpu().numpy()))
-        rng = np.random.default_rng([self.args.seed, step])
-        penalty, totals = z[:0].sum(), z.new_zeros(3)
-        for coding, numbers, weight in zip(self.codings, attributes.T, self._lambdas, strict=True):
-            for column in cells.T:
-                usable = order[(~np.isnan(numbers) & (column >= 0))[order]]
-                for value in np.unique(column[usable]):
-                    rows = usable[column[usable] == value]
-                    terms = self._terms(z[rows], coding, numbers[rows], rng, check_finite)
-                    terms = terms.to(z.dtype) * (len(rows) / len(usable) / cells.shape[1])
-                    penalty = penalty + weight * (terms[0] - terms[1] - terms[2])
-                    totals += terms.detach() * self._share
-        rate, group_rate, shuffled_gap = totals
-        logged = {"rate": rate, "group_rate": group_rate, "rate_gap": rate - group_rate}
-        logged["known_rows"] = z.new_tensor((~np.isnan(attributes)).any(1).sum())
-        return penalty, logged | ({"shuffled_gap": shuffled_gap} if self._balanced else {})
+        columns = attributes.T
+        seed = np.random.default_rng([self.args.seed, step]).integers(2**63)
+        generator = torch.Generator().manual_seed(int(seed))
+        penalty, logged = z[:0].sum(), Terms()
+        for coding, numbers, weight in zip(
+            self.codings, columns, self.args._lambdas(), strict=True
+        ):
+            gap, terms = self._gap(z, coding, numbers, cells, generator)
+            penalty = penalty + self._share * weight * gap
+            logged = {k: logged.get(k, 0) + self._share * v.to(z.dtype) for k, v in terms.items()}
+        logged["rate_gap"] = logged["rate"] - logged["group_rate"]
+        return penalty, logged | {"known_rows": z.new_tensor((~np.isnan(columns)).any(0).sum())}
 
-    def _terms(
-        self, z: Tensor, coding: Coding, numbers: np.ndarray, rng: np.random.Generator, check: bool
-    ) -> Tensor:
-        """R, Rc, and the part of their gap that is not held against the model."""
-        eps_sq, continuous = self.args.farm_eps_sq, coding.ordered is not None
-        if continuous and not self._balanced:
-            # KRaM's rate, beside what it would be if every pair of rows were equally alike.
-            alike, n = kernel(numbers.astype(float)), len(z)
-            mean = (alike.sum() - n) / max(1, n * (n - 1))
-            kernels = (torch.from_numpy(k) for k in (mean + (1 - mean) * np.eye(n), alike))
-            pair = [kernel_coding_rate(z, k, eps_sq, check_finite=check) for k in kernels]
-            return functional.pad(torch.stack(pair), (0, 1))
-        groups = torch.from_numpy(memberships(numbers) if continuous else numbers.astype(int))
-        if not self._balanced:
-            return functional.pad(torch.stack(rates(z, groups, eps_sq, check_finite=check)), (0, 1))
-        # At a coarser precision the gap is less noisy. A wide layer is coded more coarsely still,
-        # so that λ means about the same at every width.
-        eps_sq *= _COARSER * max(1.0, (z.shape[1] - 1) / _NARROW) ** 2
-        rate, group_rate = rates(z, groups, eps_sq, check_finite=check)
-        # A small batch has a gap for any attribute. Closing that part collapses the layer.
-        shuffles = [numbers[rng.permutation(len(z))] for _ in range(_SHUFFLES)]
-        if continuous or len(z) * len(coding.attribute.groups) <= _SMALL_BATCH:
-            # Memberships side by side give the mean of the shuffles' rates in one call.
-            forms = [np.hstack([self._memberships(coding, each) for each in shuffles])]
-        else:
-            forms = [each.astype(int) for each in shuffles]
-        shuffled = sum(
-            group_coding_rate(z, torch.from_numpy(form), eps_sq, check_finite=False)
-            for form in forms
-        )
-        return torch.stack([rate, group_rate, rate - shuffled / len(forms)])
+    def _balanced(
+        self, z: Tensor, coding: Coding, numbers: np.ndarray, cells: np.ndarray, generator: Any
+    ) -> tuple[Tensor, Terms]:
+        codes, terms = np.nan_to_num(numbers, nan=-1).astype(int), Terms()
+        groups = codes if coding.ordered is None else coding.attribute.memberships(numbers)
+        given = torch.from_numpy(groups), torch.from_numpy(cells)
+        eps_sq = precision(z.shape[1], self.args.farm_eps_sq)
+        return balanced_gap(z, *given, eps_sq, generator=generator, terms=terms), terms
+
+    def _published(
+        self, z: Tensor, coding: Coding, numbers: np.ndarray, cells: np.ndarray, generator: Any
+    ) -> tuple[Tensor, Terms]:
+        """The penalty in the paper's equation 4, averaged over the strata if there are several."""
+        z, eps_sq = functional.layer_norm(z, z.shape[1:]), self.args.farm_eps_sq
+        gap, totals = z[:0].sum(), dict.fromkeys(("rate", "group_rate"), z.new_zeros(()))
+        for column in cells.T:
+            usable = ~np.isnan(numbers) & (column >= 0)
+            for value in np.unique(column[usable]):
+                rows, terms = np.flatnonzero(usable & (column == value)), Terms()
+                share = len(rows) / usable.sum() / cells.shape[1]
+                if coding.ordered is None:
+                    groups = torch.from_numpy(numbers[rows].astype(int))
+                    gap = constrained_objective(
+                        gap, z[rows], groups, share, eps_sq, check_finite=False, terms=terms
+                    )
+                else:
+                    gap = gap + share * _kernel_gap(z[rows], numbers[rows], eps_sq, terms)
+                totals = {name: totals[name] + share * terms[name] for name in totals}
+        return gap, totals
+
+
+def _kernel_gap(z: Tensor, percentiles: np.ndarray, eps_sq: float, terms: Terms) -> Tensor:
+    """KRaM's rate, against what it would be if every pair of rows were equally alike."""
+    alike, n = kernel(percentiles.astype(float), percentiles), len(z)
+    mean = (alike.sum() - n) / max(1, n * (n - 1))
+    kernels = (torch.from_numpy(k) for k in (mean + (1 - mean) * np.eye(n), alike))
+    rate, group_rate = (kernel_coding_rate(z, k, eps_sq, check_finite=False) for k in kernels)
+    terms |= {"rate": rate.detach(), "group_rate": group_rate.detach()}
+    return rate - group_rate

@@ -14,15 +14,16 @@ from transformers.trainer import TRAINING_ARGS_NAME
 from transformers.trainer_utils import EvalLoopOutput
 
 from ..auditing.audit import audit
-from ..auditing.report import AuditReport
+from ..auditing.report.report import AuditReport
 from ..errors import InputError, quoted, warn
 from ..hub.cards import model_card, public_name
+from ..sites import Site, bare
+from ..tasks import task_of
 from .arguments import FaRMTrainingArguments, settings_of
 from .columns import KEY, AttributeCollator, Coding, read_columns
-from .evaluation import decisions, is_regression, quick_metrics
+from .evaluation import quick_metrics
 from .outputs import Outputs, attributes_of, for_model, logits_of, run_model
-from .regulariser import Regulariser, Strata
-from .tap import Tap, bare
+from .regulariser import Regulariser
 from .window import Batch, Window, first_rows, refuse_unsupported
 
 _LOGGED = ("task_loss", "rate", "group_rate", "rate_gap")
@@ -33,6 +34,13 @@ class FaRMTrainer(Trainer):
 
     It takes `Trainer`'s arguments, with `FaRMTrainingArguments` as `args`. With gradient
     accumulation or several processes, each update is that of one large batch.
+
+    Example:
+        >>> model = farm_hf.BertForFaRMClassification.from_pretrained(ENCODER)
+        >>> args = farm_hf.FaRMTrainingArguments("run", protected_columns=["gender"])
+        >>> trainer = farm_hf.FaRMTrainer(model, args, None, rows, processing_class=tokenizer)
+        >>> trainer.encode(rows).shape[1]
+        5
     """
 
     args: FaRMTrainingArguments
@@ -50,7 +58,7 @@ class FaRMTrainer(Trainer):
         refuse_unsupported(args, self.accelerator)
         self.model_accepts_loss_kwargs = False
         self._protected: list[str] = args.protected_columns or []
-        self._current_tap = Tap(self.model)
+        self._site = Site.classifier(self.model)
         self._regulariser: Regulariser | None = None
         self._window: Window | None = None
         self._outputs: Outputs | None = None
@@ -59,11 +67,8 @@ class FaRMTrainer(Trainer):
         self._report: AuditReport | None = None
 
     @property
-    def _tap(self) -> Tap:
-        # `model_init` replaces the model at the start of training.
-        if self._current_tap.model is not bare(self.model):
-            self._current_tap = Tap(self.model)
-        return self._current_tap
+    def _config(self) -> Any:
+        return bare(self.model).config
 
     # The protected columns
 
@@ -107,8 +112,9 @@ class FaRMTrainer(Trainer):
         labels = next(iter(read_columns(dataset, names).values()), None)
         if labels is None:
             raise InputError("The training rows have no 'labels' or 'label' column. Rename yours.")
-        strata = Strata(labels, self._tap.model.config)
-        return Regulariser(self.args, codings, strata, labels, self._reweights())
+        return Regulariser(
+            self.args, codings, task_of(self._config, labels), labels, self._reweights()
+        )
 
     def _reweights(self) -> bool:
         if self.args.farm_reweight is not None:
@@ -160,18 +166,17 @@ class FaRMTrainer(Trainer):
         cells = regulariser.strata(inputs[self.label_names[0]])
         weights = regulariser.weights(inputs[KEY].cpu().numpy(), cells)
         window.replay()
-        with self._tap.reading(inputs, weights) as reading:
+        with self._site.reading(self.model, inputs, weights) as seen:
             task, outputs = super().compute_loss(model, for_model(inputs), True, num_items_in_batch)
-        assert reading.representation is not None
         if window.position == 0:
-            self._open(window, reading.representation, regulariser)
+            self._open(window, seen[0], regulariser)
         labelled = int((cells[:real, 0] >= 0).sum())
         if not labelled:
-            task = reading.representation.sum() * 0 + logits_of(outputs).sum() * 0
+            task = seen[0].sum() * 0 + logits_of(outputs).sum() * 0
         elif self.compute_loss_func is None:
             # The model's loss is a mean over this batch; a user's function scales itself.
             task = task * (labelled * self.accelerator.num_processes / window.labelled_rows)
-        loss = task + window.stand_in(reading.representation).to(task.dtype)
+        loss = task + window.stand_in(seen[0]).to(task.dtype)
         self._accumulate({"task_loss": task.detach()})
         window.position += 1
         return (loss, outputs) if return_outputs else loss
@@ -179,10 +184,9 @@ class FaRMTrainer(Trainer):
     def _open(self, window: Window, first: Tensor, regulariser: Regulariser) -> None:
         def encode(batch: Batch) -> Tensor:
             batch = self._prepare_inputs(for_model(batch, self.label_names))
-            with self._tap.reading(batch) as reading:
+            with self._site.reading(self.model, batch) as seen:
                 self.model(**batch)
-            assert reading.representation is not None
-            return reading.representation
+            return seen[0]
 
         def penalty(z: Tensor, attributes: np.ndarray, cells: np.ndarray) -> Tensor:
             # Under a loss scaler an overflow is routine: the step has to be skipped, not refused.
@@ -220,10 +224,10 @@ class FaRMTrainer(Trainer):
         plain = for_model(inputs)
         if self._outputs is None or KEY not in inputs:
             return super().prediction_step(model, plain, prediction_loss_only, ignore_keys)
-        with self._tap.reading(plain) as reading:
+        with self._site.reading(self.model, plain) as seen:
             loss, logits, labels = super().prediction_step(model, plain, False, ignore_keys)
         self._outputs.add(
-            representation=reading.representation if self.args.farm_eval_probe else None,
+            representation=seen[0] if self.args.farm_eval_probe else None,
             logits=logits_of(logits),
             labels=labels,
             attributes=inputs[KEY],
@@ -246,7 +250,7 @@ class FaRMTrainer(Trainer):
         finally:
             self._outputs = None
         if attributes := attributes_of(dataloader, outputs):
-            config, args = self._tap.model.config, self.args
+            config, args = self._config, self.args
             found = quick_metrics(outputs, attributes, config, args.farm_eval_probe, args.seed)
             for name, value in found.items():
                 result.metrics.setdefault(f"{metric_key_prefix}_{name}", value)  # type: ignore[union-attr]
@@ -263,24 +267,27 @@ class FaRMTrainer(Trainer):
         `farm_hf.audit`: `random_state`, `split_by`, `test_mask` and `setup`.
         """
         protected = [coding.attribute for coding in self._codings(dataset, required=True)]
-        loader, config = self._ordered_loader(dataset), self._tap.model.config
+        loader, config = self._ordered_loader(dataset), self._config
         ours = self._run(self.model, loader, True)
-        labels, predictions = decisions(ours["logits"], ours["labels"], config)
+        task = task_of(config, ours["labels"])
+        labels, predictions = task.decisions(ours["logits"], ours["labels"], config)
         if baseline is not None:
             theirs = self._run(
                 baseline.model if isinstance(baseline, Trainer) else baseline, loader, False
             )
             options["original"] = theirs["representation"]
-            options["original_predictions"] = decisions(theirs["logits"], ours["labels"], config)[1]
+            options["original_predictions"] = task.decisions(
+                theirs["logits"], ours["labels"], config
+            )[1]
         if len(protected[0].codes) != len(predictions):
             protected = attributes_of(loader, ours)
-        setup = {"model": public_name(self._tap.model.name_or_path), **self._settings()}
+        setup = {"model": public_name(bare(self.model).name_or_path), **self._settings()}
         report = audit(
             ours["representation"],
             protected,
             labels,
             predictions,
-            regression=is_regression(config),
+            regression=task.gaps == "means",
             encoder_output=ours["encoded"],
             **{
                 "random_state": self.args.seed,
@@ -306,13 +313,16 @@ class FaRMTrainer(Trainer):
         )
 
     def _run(self, model: Any, loader: DataLoader, encoder: bool = False) -> Outputs:
-        return run_model(model, loader, self.accelerator, self.label_names[0], encoder)
+        sites = {"representation": Site.classifier(model)}
+        sites |= {"encoded": Site.encoder(model)} if encoder else {}
+        return run_model(model, loader, self.accelerator, self.label_names[0], sites)
 
     # Cards
 
     def _settings(self) -> dict[str, Any]:
+        width = self._site.module(self.model).in_features
         return settings_of(self.args) | {
-            "protected_layer": f"the input of {self._tap.layer_name}, {self._tap.width} wide",
+            "protected_layer": f"the input of {self._site.path}, {width} wide",
             "reweighted": self._reweights(),
             "steps": self.state.global_step,
         }
@@ -327,11 +337,12 @@ class FaRMTrainer(Trainer):
             report=self._report,
             remote_code=inner._auto_class is not None,
             metadata=metadata,
+            task=task_of(inner.config).hub_tag,
         )
 
     def _attach_card(self) -> None:
         """farm-hf's own models carry their card into `save_pretrained` and `push_to_hub`."""
-        if hasattr(inner := self._tap.model, "model_card"):
+        if hasattr(inner := bare(self.model), "model_card"):
             inner.model_card = self._card(inner)
 
     def _save(self, output_dir: str | None = None, state_dict: dict | None = None) -> None:

@@ -99,14 +99,16 @@ class Window:
         z = z.to(torch.promote_types(z.dtype, torch.float32))
         attributes = torch.cat([b[KEY][:n] for b, n in zip(self.batches, self.real, strict=True)])
         labels = torch.from_numpy(np.concatenate(cells))
-        table = torch.cat([z, attributes.to(z), labels.to(z)], 1)
-        table, mine = self._gathered(table)
+        place = torch.arange(len(self.real)).repeat_interleave(torch.tensor(self.real))[:, None]
+        table, mine = self._gathered(torch.cat([z, attributes.to(z), labels.to(z), place.to(z)], 1))
         whole = table[:, : z.shape[1]].clone().requires_grad_()
+        # The penalty's shuffles see the rows in the order of one large batch.
         described = table[:, z.shape[1] :].cpu().numpy()
-        all_attributes, all_cells = np.split(described, [attributes.shape[1]], axis=1)
+        order = described[:, -1].argsort(kind="stable")
+        all_attributes, all_cells = np.split(described[order, :-1], [attributes.shape[1]], axis=1)
         self.labelled_rows = int((all_cells[:, 0] >= 0).sum())
         with torch.enable_grad(), torch.autocast(z.device.type, enabled=False):
-            value = penalty(whole, all_attributes, all_cells.astype(int))
+            value = penalty(whole[order], all_attributes, all_cells.astype(int))
             self._gradients = torch.autograd.grad(value, whole)[0][mine].split(self.real)
         self.penalty = value.detach()
 

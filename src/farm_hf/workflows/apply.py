@@ -6,14 +6,13 @@ from pathlib import Path
 import pandas as pd
 from tqdm.auto import tqdm
 
-from ..attributes import spelling
-from ..errors import InputError, warn
+from ..data.attributes import spelling
+from ..errors import InputError, noting, warn
 from ..io.columns import describe, read_vectors, vector_columns
 from ..io.encoding import warn_of_cuts
 from ..io.reading import Source, find_column
 from ..io.writing import writer_for
 from ..saving import check_file, staged_file
-from .inputs import noting
 from .saved import Classifier, encoder_of, is_classifier, is_eraser, load_eraser
 
 Chunk = tuple[pd.DataFrame, list[str]]

@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 
 from ..auditing.audit import audit
-from ..auditing.report import AuditReport
+from ..auditing.report.report import AuditReport
+from ..errors import noting
 from ..hub.cards import public_name
 from ..io.encoding import warn_of_cuts
 from ..saving import check_folder, staged_folder
 from .erase import describe_eraser
-from .inputs import DataOptions, Rows, noting, save_report
+from .inputs import Rows, save_report
+from .options import DataOptions
 from .saved import Classifier, encoder_of, is_classifier, is_eraser, load_eraser
 
 

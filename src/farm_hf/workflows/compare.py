@@ -14,7 +14,10 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from ..attributes import (
+from ..auditing.audit import audit
+from ..auditing.report.charts import png, tradeoff_chart
+from ..auditing.report.report import FORMAT_VERSION, AuditReport
+from ..data.attributes import (
     Attribute,
     Continuous,
     cells,
@@ -22,17 +25,15 @@ from ..attributes import (
     read_attributes,
     require_aligned,
 )
-from ..auditing.audit import audit, unit_codes
-from ..auditing.charts import png, tradeoff_chart
-from ..auditing.report import FORMAT_VERSION, AuditReport
-from ..auditing.splitting import hold_out, linked, repeated_vectors, strata
+from ..data.splits import hold_out, linked, repeated_vectors, strata, unit_codes
+from ..data.vectors import Vectors
 from ..erasure.eraser import FaRMEraser
-from ..errors import InputError
+from ..errors import InputError, noting
 from ..io.writing import inert
 from ..saving import check_folder, staged_file, staged_folder
-from ..vectors import Vectors
 from .erase import HELD_OUT
-from .inputs import DataOptions, Rows, noting
+from .inputs import Rows
+from .options import DataOptions
 
 ORIGINAL = "original"
 STRENGTHS = (0.0, 0.3, 1.0, 2.0)
@@ -40,7 +41,13 @@ STRENGTHS = (0.0, 0.3, 1.0, 2.0)
 
 @dataclass(frozen=True)
 class Comparison:
-    """`table` has a row for each method and attribute; `reports` has each method's whole audit."""
+    """`table` has a row for each method and attribute; `reports` has each method's whole audit.
+
+    Example:
+        >>> result = farm_hf.compare({}, X, gender)
+        >>> result.table.method.tolist()
+        ['original']
+    """
 
     table: pd.DataFrame
     reports: dict[str, AuditReport]
@@ -86,6 +93,9 @@ def compare(
     strengths, and the paper's. One whose `fit` takes `sensitive_features` gets the attributes
     so; any other gets group codes as `y`. `fit_mask` chooses the fitting rows in place of the
     random half. The other arguments are those of `audit`.
+
+    Example:
+        >>> result = farm_hf.compare({"linear": farm_hf.FaRMEraser("linear")}, X, gender, labels)
     """
     require_aligned(
         {"X": X, "groups": groups, "labels": labels, "split_by": split_by, "fit_mask": fit_mask}

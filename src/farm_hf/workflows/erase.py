@@ -4,14 +4,16 @@ from pathlib import Path
 from typing import Any
 
 from ..auditing.audit import audit
-from ..auditing.report import AuditReport
-from ..auditing.task import read_task
+from ..auditing.report.report import AuditReport
 from ..erasure.eraser import FaRMEraser, eraser_card
-from ..errors import warn
+from ..erasure.methods import own_settings
+from ..errors import noting
 from ..hub.cards import public_name
 from ..hub.export import save_with_encoder
 from ..saving import check_folder, staged_folder
-from .inputs import DataOptions, Rows, noting, save_report
+from ..tasks import read_task
+from .inputs import Rows, save_report
+from .options import DataOptions
 
 HELD_OUT = 0.5
 
@@ -22,14 +24,12 @@ def erase(
     """Fit on half the rows and audit on the others. `settings` are those of `FaRMEraser`."""
     check_folder(output, overwrite)
     eraser = FaRMEraser(random_state=options.seed, **settings)
-    eraser._check_settings()
+    eraser._method()  # fail before the long part
     with noting() as notes:
         rows = Rows(options)
         fit, held = rows.split(HELD_OUT)
         if options.label:
-            read_task(
-                rows.column(options.label, held), [], options.regression
-            )  # fail before the long part
+            read_task(rows.column(options.label, held), [], options.regression)
         x, encoder = rows.embed(model, eraser.device)
         eraser.set_params(
             continuous=[a.name for a in rows.attributes if a.values is not None] or False
@@ -45,22 +45,19 @@ def erase(
         )
         report.rows["fitting"], report.history = len(fit), eraser.history_
 
-        whole = encoder and encoder.sentence_transformer
-        head.model_card = eraser_card(head, report, "encoder" if whole else "head")
+        head.model_card = eraser_card(head, report, "encoder" if encoder else "head")
         with staged_folder(output, overwrite) as folder:
-            if whole:
-                save_with_encoder(head, whole, folder)
+            if encoder:
+                save_with_encoder(head, encoder.sentence_transformer, folder)
             else:
                 head.save_pretrained(folder)
-            if encoder and not whole:
-                warn("Install sentence-transformers to get the encoder saved beside the eraser.")
             save_report(report, notes, folder)
     return report
 
 
 def describe_eraser(eraser: FaRMEraser) -> dict[str, Any]:
     encoder = eraser.head_.config.encoder
-    strength = {"strength": eraser.strength} if eraser.method == "weave" else {}
+    strength = {"strength": eraser.strength} if "strength" in own_settings(eraser.method) else {}
     return {
         "method": eraser.method,
         **strength,

@@ -2,70 +2,45 @@
 
 import base64
 import hashlib
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..attributes import Attribute, read_attributes, spelling
-from ..auditing.audit import unit_codes
-from ..auditing.report import AuditReport
-from ..auditing.splitting import hold_out, linked, repeated_vectors, strata
-from ..errors import FaRMWarning, InputError, quoted, warn
+from ..auditing.report.report import AuditReport
+from ..data.attributes import Attribute, read_attributes, spelling
+from ..data.splits import hold_out, linked, repeated_vectors, strata, unit_codes
+from ..errors import InputError, quoted, warn
 from ..io.columns import describe, is_number, read_vectors, vector_columns
 from ..io.encoding import Encoder, warn_of_cuts
 from ..io.reading import Source, find_column
 from ..io.rows import column_key
+from .options import DataOptions
 
 _MOST_HELD_OUT = 30_000
 _FEWEST_ROWS = 24
 
 
-@dataclass(frozen=True)
-class DataOptions:
-    """The command line's options about the data, under the same names."""
-
-    data: str
-    protected: list[str]
-    text: str | None = None
-    vector: str | None = None
-    label: str | None = None
-    prediction: str | None = None
-    baseline_prediction: str | None = None
-    continuous: list[str] = field(default_factory=list)
-    unknown: list[str] = field(default_factory=list)
-    regression: bool = False
-    test: str | None = None
-    split: str | None = None
-    split_by: str | None = None
-    join: str | None = None
-    seed: int = 0
-
-    @property
-    def attribute_names(self) -> list[str]:
-        return list(
-            {column_key(n): n.strip() for n in (*self.protected, *self.continuous)}.values()
-        )
-
-    @property
-    def columns(self) -> list[str]:
-        named = (self.text, self.label, self.prediction, self.baseline_prediction, self.split_by)
-        return [*self.attribute_names, *filter(None, named)]
-
-
 class Rows:
-    """DATA followed by the `--test` file. There are `texts`, `vectors`, or neither."""
+    """DATA followed by the `--test` file. There are `texts`, `vectors`, or neither.
 
-    def __init__(self, options: DataOptions, needs_input: bool = True) -> None:
-        self.options = options
+    `also` names further columns to read.
+    """
+
+    def __init__(
+        self, options: DataOptions, needs_input: bool = True, also: Sequence[str] = ()
+    ) -> None:
+        self.options, quantities = options, options.continuous or []
+        names = list(
+            {column_key(n): n.strip() for n in (*(options.protected or []), *quantities)}.values()
+        )
+        others = options.text, options.label, options.prediction, options.baseline_prediction
+        self._columns = [*names, *filter(None, (*others, options.split_by, *also))]
         if options.text and options.vector:
             raise InputError("Both --text and --vector are given. Pass one of them.")
-        if options.label and column_key(options.label) in map(column_key, options.attribute_names):
+        if options.label and column_key(options.label) in map(column_key, names):
             raise InputError(
                 f"{options.label!r} is both --label and --protected. Choose another label."
             )
@@ -82,31 +57,25 @@ class Rows:
                 f"DATA and --test hold vectors of width {widths}. Use one encoder for both."
             )
         self.vectors = np.concatenate(found) if found else None
-        continuous = [
-            n
-            for n in options.attribute_names
-            if column_key(n) in map(column_key, options.continuous)
-        ]
-        self.attributes = read_attributes(self.frame[options.attribute_names], continuous)
+        continuous = [n for n in names if column_key(n) in map(column_key, quantities)]
+        self.attributes = read_attributes(self.frame[names], continuous) if names else []
 
     def _read(self, name: str, needs_input: bool) -> tuple[pd.DataFrame, np.ndarray | None]:
         options = self.options
-        table = Source(name, options.columns, options.split).table()
+        table = Source(name, self._columns, options.split).table()
         if _is_total(table.iloc[-1].tolist()):
             warn(f"Row {table.index[-1]} of {Path(name).name} is a total, and is left out.")
             table = table.iloc[:-1]
         if options.join:
-            table = _joined(
-                table, Source(options.join, options.columns).table(), name, options.join
-            )
+            table = _joined(table, Source(options.join, self._columns).table(), name, options.join)
         frame = pd.DataFrame(
-            {c: table[find_column(table, c, name)].astype(object) for c in options.columns}
+            {c: table[find_column(table, c, name)].astype(object) for c in self._columns}
         )
-        for column in {*options.columns} - {options.text}:
+        for column in {*self._columns} - {options.text}:
             marked = (
                 frame[column]
                 .map(lambda v: (spelling(v) or "").casefold())
-                .isin(map(column_key, options.unknown))
+                .isin(map(column_key, options.unknown or []))
             )
             if marked.any():
                 warn(
@@ -121,7 +90,7 @@ class Rows:
             return frame[~empty], None
         if not (needs_input or options.vector):
             return frame, None
-        named = {find_column(table, column, name) for column in options.columns}
+        named = {find_column(table, column, name) for column in self._columns}
         columns = vector_columns(table.drop(columns=list(named)), options.vector, name)
         if len(columns) > 1 or not options.vector:
             warn(f"The vectors are read from {describe(columns)!r}.")
@@ -165,19 +134,19 @@ class Rows:
             else same
         )
 
-    def _digest(self) -> str:
+    def digest(self) -> str:
         content: Any = self.vectors if self.texts is None else "\0".join(self.texts).encode()
         return hashlib.sha256(content).hexdigest()
 
     def record(self, fit: np.ndarray) -> dict[str, str]:
         """One digest of all the rows, and a bit for each, by which a model knows its own file."""
         bits = np.packbits(np.isin(np.arange(len(self.frame)), fit))
-        return {"sha256": self._digest(), "fitted_on": base64.b64encode(bits.tobytes()).decode()}
+        return {"sha256": self.digest(), "fitted_on": base64.b64encode(bits.tobytes()).decode()}
 
     def unseen_by(self, config: Any) -> np.ndarray:
         """Which rows a saved model was not fitted on, as far as its `record` can tell."""
         record = getattr(config, "farm_data", {})
-        if record.get("sha256") != self._digest():
+        if record.get("sha256") != self.digest():
             warn("These rows are taken to be new to the model. Its fitting rows would flatter it.")
             return np.ones(len(self.frame), dtype=bool)
         bits = np.frombuffer(base64.b64decode(record["fitted_on"]), np.uint8)
@@ -199,7 +168,10 @@ class Rows:
         else:
             share = min(share, _MOST_HELD_OUT / len(units))
             held = hold_out(
-                strata(self.attributes), share, np.random.default_rng(self.options.seed), units
+                strata(self.attributes, len(units)),
+                share,
+                np.random.default_rng(self.options.seed),
+                units,
             )
             fit = ~held
         if min(fit.sum(), held.sum()) < _FEWEST_ROWS // 2:
@@ -255,23 +227,6 @@ def _joined(table: pd.DataFrame, other: pd.DataFrame, name: str, other_name: str
             "and are left out."
         )
     return joined
-
-
-@contextmanager
-def noting() -> Iterator[list[str]]:
-    """Collects the text of farm-hf's warnings, for the report, and still shows them."""
-    notes: list[str] = []
-    with warnings.catch_warnings():
-        warnings.simplefilter("always", FaRMWarning)
-        show = warnings.showwarning
-
-        def record(message: Any, category: type, *rest: Any, **more: Any) -> None:
-            if category is not FaRMWarning or str(message) not in notes:
-                show(message, category, *rest, **more)
-                notes.extend([str(message)] if category is FaRMWarning else [])
-
-        warnings.showwarning = record
-        yield notes
 
 
 def save_report(report: AuditReport, notes: list[str], folder: Path) -> None:

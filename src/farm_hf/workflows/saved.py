@@ -10,8 +10,8 @@ from ..errors import InputError
 from ..hub.export import added_modules
 from ..io.encoding import Encoder, count_longer, loading, saved_json, token_limit
 from ..models import FaRMHeadConfig
-from ..training.evaluation import decisions
-from ..training.tap import Tap
+from ..sites import Site
+from ..tasks import task_of
 
 
 def is_eraser(name: str) -> bool:
@@ -52,7 +52,7 @@ class Classifier:
                 name, trust_remote_code=False
             )
             self._tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-        self._tap = Tap(self.model.to(choose_device(device)))
+        self._site = Site.classifier(self.model.to(choose_device(device)))
         self.limit, self.truncated = token_limit(self._tokenizer, self.model.base_model.config), 0
 
     @torch.no_grad()
@@ -68,10 +68,9 @@ class Classifier:
         logits, representations = [], []
         for start in range(0, len(texts), 32):
             batch = self._tokenizer(texts[start : start + 32], **options).to(self.model.device)
-            with self._tap.reading(batch) as reading:
+            with self._site.reading(self.model, batch) as seen:
                 logits.append(self.model(**batch).logits.float().cpu().numpy())
-            assert reading.representation is not None
-            representations.append(reading.representation.float().cpu().numpy())
-        predictions = decisions(np.concatenate(logits), None, self.model.config)[1]
-        single = self.model.config.num_labels == 1
-        return predictions.ravel() if single else predictions, np.concatenate(representations)
+            representations.append(seen[0].float().cpu().numpy())
+        config = self.model.config
+        predictions = task_of(config).decisions(np.concatenate(logits), None, config)[1]
+        return predictions, np.concatenate(representations)

@@ -1,7 +1,6 @@
 """From a file to a fine-tuned classifier, its card and its report."""
 
 import tempfile
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,35 +14,19 @@ from transformers import (
     set_seed,
 )
 
-from ..auditing.report import AuditReport
-from ..auditing.task import Task, read_task
-from ..errors import InputError, quoted, warn
+from ..auditing.report.report import AuditReport
+from ..errors import InputError, noting, quoted, warn
 from ..io.encoding import count_longer, loading, token_limit, warn_of_cuts
 from ..models import BertForFaRMClassification, FaRMForSequenceClassification
 from ..saving import check_folder, staged_folder
+from ..tasks import Task, read_task
 from ..training.arguments import FaRMTrainingArguments
 from ..training.trainer import FaRMTrainer
-from .inputs import DataOptions, Rows, noting, save_report
+from .inputs import Rows, save_report
+from .options import DataOptions
+from .train_options import TrainOptions
 
 HELD_OUT = 0.3
-
-
-@dataclass(frozen=True)
-class TrainOptions:
-    """The command line's options about training, under the same names."""
-
-    model: str
-    method: str = "balanced"
-    criterion: str | None = None
-    farm_lambda: float | None = None
-    narrow: bool = True
-    lora: bool = False
-    baseline: bool = False
-    epochs: float = 3
-    batch_size: int = 128
-    accumulation: int = 1
-    learning_rate: float | None = None
-    max_length: int = 128
 
 
 class _BarAlone(ProgressCallback):
@@ -59,8 +42,8 @@ def train(
     with noting() as notes, tempfile.TemporaryDirectory() as scratch:
         rows = Rows(data)
         task = read_task(rows.column(data.label, slice(None)), [], data.regression)
-        if task.kind == "multi_label" or len(task.classes) == 1:
-            found = f"only {quoted(task.classes)}" if task.kind == "classes" else "lists"
+        if task.problem_type == "multi_label_classification" or len(task.classes) == 1:
+            found = f"only {quoted(task.classes)}" if len(task.classes) == 1 else "lists"
             raise InputError(
                 f"{data.label!r} holds {found}. Give each row one of two or more classes."
             )
@@ -127,7 +110,7 @@ def _new_model(options: TrainOptions, config: Any, task: Task, tokenizer: Any, n
     labels = {
         "id2label": dict(enumerate(names)),
         "label2id": {name: i for i, name in enumerate(names)},
-        "problem_type": "single_label_classification" if task.classes else "regression",
+        "problem_type": task.problem_type,
     }
     loaded = {
         "dtype": torch.float32,

@@ -1,0 +1,1 @@
+"""The result as a verdict, a page and JSON. Nothing here measures."""

@@ -1,0 +1,131 @@
+"""The report's pictures, as PNG data URLs. They use no global matplotlib state."""
+
+import base64
+import io
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from sklearn.manifold import TSNE
+
+from ...data.attributes import Attribute
+from ..results import AttributeAudit
+from .verdict import probe_title
+
+BEFORE, AFTER = "#9aa3ad", "#1f6fb2"
+_MOST_IN_LEGEND = 20
+
+
+def plain_legend(axes: Axes, handles: list, names: list[str], **options: Any) -> None:
+    """A legend whose names stay text: no mathematics for `$`, and `_x` is not dropped."""
+    legend = axes.legend(handles, ["-"] * len(names), frameon=False, **options)
+    for text, name in zip(legend.get_texts(), names, strict=True):
+        text.set(text=" ".join(name.split())[:40], parse_math=False, usetex=False)
+
+
+def png(figure: Figure) -> bytes:
+    for axes in figure.axes:
+        axes.spines[["top", "right"]].set_visible(False)
+    buffer = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", message="Glyph .* missing")
+        figure.savefig(buffer, format="png", dpi=130, metadata={"Software": None})
+    return buffer.getvalue()
+
+
+def data_url(figure: Figure) -> str:
+    return "data:image/png;base64," + base64.b64encode(png(figure)).decode()
+
+
+def probe_chart(found: AttributeAudit) -> str:
+    assert found.after.leakage
+    sides = [
+        ("before", found.before and found.before.leakage, BEFORE),
+        ("after", found.after.leakage, AFTER),
+    ]
+    shown = [(name, leak, colour) for name, leak, colour in sides if leak]
+    figure = Figure(figsize=(9, 2.9), layout="constrained")
+    axes, width = figure.subplots(), 0.8 / len(shown)
+    for i, (name, leak, colour) in enumerate(shown):
+        heights = [100 * score.balanced_accuracy for score in leak.probes.values()]
+        places = np.arange(len(heights)) + (i - (len(shown) - 1) / 2) * width
+        bars = axes.bar(
+            places, heights, width, color=colour, label=name if len(shown) > 1 else None
+        )
+        axes.bar_label(bars, fmt="%.1f", fontsize=9)
+    axes.axhline(100 * leak.chance, color="#b3261e", linestyle="--", linewidth=1, label="chance")
+    axes.set_xticks(range(len(leak.probes)), map(probe_title, leak.probes), parse_math=False)
+    axes.set(ylabel="balanced accuracy (%)", ylim=(0, 108))
+    figure.legend(loc="outside right center", frameon=False)
+    return data_url(figure)
+
+
+def embed(x: np.ndarray, seed: int) -> np.ndarray:
+    if len(x) < 5 or x.shape[1] < 2 or not np.ptp(x, axis=0).any():
+        return np.column_stack([x[:, 0], x[:, -1]])
+    x = x - x.mean(0)
+    tsne = TSNE(perplexity=min(30, (len(x) - 1) / 3), max_iter=500, random_state=seed)
+    return tsne.fit_transform(x / x.std())
+
+
+def scatter_chart(points: list[np.ndarray], attribute: Attribute) -> str:
+    """`points` is [after] or [after, before], each (n, 2)."""
+    figure = Figure(figsize=(9, 3.7), layout="constrained")
+    panels = figure.subplots(1, len(points), squeeze=False)[0]
+    palette = colormaps["tab10" if len(attribute.groups) <= 10 else "tab20"]
+    colours = palette(np.arange(len(attribute.groups)) % palette.N)
+    titles = ["before", "after"] if len(points) > 1 else [""]
+    for axes, xy, title in zip(panels, points[::-1], titles, strict=True):
+        known = attribute.known
+        axes.scatter(*xy[known].T, c=colours[attribute.codes[known]], s=10, linewidths=0, alpha=0.8)
+        axes.set(title=title, xticks=[], yticks=[])
+    names = list(attribute.groups[:_MOST_IN_LEGEND])
+    handles = [axes.scatter([], [], color=colour) for colour in colours[: len(names)]]
+    plain_legend(axes, handles, names, loc="center left", bbox_to_anchor=(1, 0.5), fontsize=8)
+    return data_url(figure)
+
+
+def history_chart(history: dict[str, list[float]]) -> str:
+    columns = min(len(history), 4)
+    rows = -(-len(history) // columns)
+    figure = Figure(figsize=(9, 2.3 * rows), layout="constrained")
+    for i, (name, values) in enumerate(history.items()):
+        axes = figure.add_subplot(rows, columns, i + 1)
+        axes.plot(np.linspace(0, 100, len(values) + 1)[1:], values, ".-", color=AFTER, markersize=2)
+        axes.set_title(name.replace("_", " "), fontsize=10, parse_math=False)
+        axes.set_xlabel("% of training", fontsize=9)
+    return data_url(figure)
+
+
+def tradeoff_chart(table: pd.DataFrame) -> Figure:
+    """Worst probe against neighbours kept. Methods named "NAME 0.5", "NAME 1" form one curve."""
+    panels = table.groupby("attribute", sort=False)
+    figure = Figure(figsize=(1.6 + 4.2 * len(panels), 3.9), layout="constrained")
+    for axes, (name, rows) in zip(
+        figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True
+    ):
+        parts = rows.method.str.extract(r"(?s)^(.*?)(?: ([\d.]+))?$")
+        handles, names = [], []
+        for family, points in rows.groupby(parts[0], sort=False):
+            x, y = 100 * points.neighbours_kept, 100 * points.worst_probe
+            handles += axes.plot(x, y, "o-")
+            names.append(family)
+            for setting, *place in zip(parts[1][points.index].fillna(""), x, y, strict=True):
+                axes.annotate(
+                    setting, tuple(place), (5, -10), textcoords="offset points", fontsize=8
+                )
+        handles.append(
+            axes.axhline(100 * rows.chance.iloc[0], color="grey", linestyle="--", linewidth=1)
+        )
+        axes.set(
+            xlabel="neighbours kept within groups (%)",
+            ylabel="worst probe, balanced accuracy (%)",
+            xlim=(0, 104),
+        )
+        axes.set_title(name, parse_math=False)
+    plain_legend(axes, handles, [*names, "chance"], loc="center left", bbox_to_anchor=(1, 0.5))
+    return figure

@@ -1,0 +1,49 @@
+"""Renders a report as one offline HTML page."""
+
+from typing import TYPE_CHECKING
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from ..results import Estimate
+from . import charts
+from .verdict import GAP_NAMES, LIMITS, metric_style, probe_title
+
+if TYPE_CHECKING:
+    from .report import AuditReport
+
+
+def figure(value: Estimate | float | None, form: str = ".1%") -> str:
+    if value is None:
+        return "–"
+    if isinstance(value, Estimate):
+        low, high = value.interval
+        return Markup(f"{value.value:{form}} <small>{low:{form}} to {high:{form}}</small>")
+    return f"{value:{form}}"
+
+
+def render(report: "AuditReport") -> str:
+    environment = Environment(
+        loader=PackageLoader("farm_hf.auditing.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["figure"] = figure
+    sections = report.attributes | report.intersections
+    scatters = {}
+    if report.projection:
+        points = [charts.embed(x, report.setup["seed"]) for x in report.projection.views]
+        scatters = {a.name: charts.scatter_chart(points, a) for a in report.projection.attributes}
+    return environment.get_template("report.html.jinja").render(
+        report=report,
+        sections=sections,
+        probe_charts={n: charts.probe_chart(s) for n, s in sections.items() if s.after.leakage},
+        scatters=scatters,
+        history=charts.history_chart(report.history) if report.history else None,
+        probe_title=probe_title,
+        gap_names=GAP_NAMES,
+        metric_style=metric_style,
+        limits=LIMITS,
+    )

@@ -1,0 +1,1 @@
+"""Attributes, vectors and splits: the one place that validates each."""

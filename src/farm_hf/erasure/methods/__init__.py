@@ -1,0 +1,37 @@
+"""The ways to fit an eraser. Each is a `Method` in a module that lists it in `METHODS`."""
+
+from dataclasses import fields
+from numbers import Integral, Real
+from typing import Any
+
+from ...errors import InputError, quoted, warn
+from ...tables import collected
+from ..fitting import Method
+
+MAX_STRENGTH = 4
+
+
+def own_settings(name: str) -> list[str]:
+    return [field.name for field in fields(collected(__name__, "METHODS").get(name, Method))]
+
+
+def build(name: str, given: dict[str, Any]) -> Method:
+    """The method `name`, with the settings that the user changed."""
+    table = collected(__name__, "METHODS")
+    if not isinstance(name, str) or name not in table:
+        raise InputError(f"method is {name!r}; pass one of {quoted(table)}.")
+    strength = given.get("strength", 1)
+    if not (isinstance(strength, Real) and 0 <= float(strength) <= MAX_STRENGTH):
+        raise InputError(f"strength is {strength!r}; pass a number from 0 to {MAX_STRENGTH}.")
+    if given.get("partition", "n") not in ("n", "one"):
+        raise InputError(f"partition is {given['partition']!r}; pass 'n' or 'one'.")
+    kinds: dict[str, Any] = dict.fromkeys(("epochs", "batch_size", "depth"), Integral)
+    for key, kind in (kinds | {"learning_rate": Real, "eps_sq": Real}).items():
+        if key in given and not (isinstance(given[key], kind) and given[key] > 0):
+            wanted = "integer" if kind is Integral else "number"
+            raise InputError(f"{key} is {given[key]!r}; pass a positive {wanted}.")
+    if strength == 0 and name in ("weave", "linear"):
+        name, given = "linear", {key: given[key] for key in given if key != "strength"}
+    if unused := [key for key in given if key not in own_settings(name)]:
+        warn(f"The {name} method has no setting {quoted(unused)}, so that has no effect.")
+    return table[name](**{key: given[key] for key in given if key not in unused})

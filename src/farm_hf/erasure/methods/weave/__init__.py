@@ -1,0 +1,5 @@
+"""The default eraser."""
+
+from .method import Weave
+
+METHODS = {"weave": Weave}

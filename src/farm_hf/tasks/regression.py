@@ -1,0 +1,57 @@
+"""A quantity for each row, with NaN for unknown. Its strata are its quartiles."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from sklearn.linear_model import RidgeCV
+
+from ..data.attributes import read_continuous, read_numbers
+from ..errors import InputError
+from .task import Arrays, Task
+
+
+class Regression(Task):
+    problem_type, metric, gaps, generality = "regression", "r2", "means", 1
+    labels: np.ndarray
+
+    @classmethod
+    def reads(cls, given: Arrays, regression: bool) -> bool:
+        return regression
+
+    @classmethod
+    def read(cls, given: Arrays, names: list[str] | None) -> Self:
+        if any(array.ndim != 1 for array in given.values()):
+            raise InputError("A regression audit takes one number for each row; pass one target.")
+        return cls.of(given, [read_numbers(array, name) for name, array in given.items()])
+
+    def known(self, values: np.ndarray) -> np.ndarray:
+        return ~np.isnan(values)
+
+    def row_scores(self, predictions: np.ndarray) -> np.ndarray:
+        return 1 - (predictions - self.labels) ** 2 / (self.labels.var() or 1)
+
+    def constant(self) -> np.ndarray:
+        return np.full_like(self.labels, self.labels.mean())
+
+    def label_codes(self) -> np.ndarray:
+        return read_continuous(self.labels, "labels").codes
+
+    def learn(self, x: np.ndarray, y: np.ndarray, new: np.ndarray) -> np.ndarray:
+        return RidgeCV(np.logspace(-2, 4, 7)).fit(x, y).predict(new)
+
+    @classmethod
+    def runs(cls, config: Any, labels: Any) -> bool:
+        return config.problem_type == cls.problem_type or config.num_labels == 1
+
+    @classmethod
+    def decisions(cls, logits: np.ndarray, labels: Any, config: Any) -> tuple[Any, np.ndarray]:
+        return labels, logits[:, 0] if logits.shape[1] == 1 else logits
+
+    @classmethod
+    def strata(cls, labels: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        edges = np.quantile(labels, [0.25, 0.5, 0.75], axis=0)
+        return lambda batch: (batch[:, None] > edges).sum(1)
+
+
+TASKS = {"regression": Regression}

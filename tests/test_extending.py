@@ -1,0 +1,78 @@
+"""Each file that `docs/extending.md` shows is added to the package, and nothing else is touched."""
+
+import re
+import sys
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.svm import LinearSVC
+from sklearn.tree import DecisionTreeClassifier
+
+from farm_hf import AuditReport, FaRMEraser, InputError, audit
+
+from .conftest import ROOT
+
+
+@pytest.fixture
+def added(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    files = re.findall(
+        r"```python\n# src/(\S+)\.py\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.S
+    )
+    assert len(files) == 3
+    for name, code in files:
+        (path := tmp_path / f"{name}.py").parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(code)
+        package = import_module(name.rpartition("/")[0].replace("/", "."))
+        monkeypatch.setattr(package, "__path__", [*package.__path__, str(path.parent)])
+    yield
+    for name, _ in files:
+        sys.modules.pop(name.replace("/", "."), None)
+
+
+def test_a_new_method_and_probe_reach_the_report_and_the_card(added, blobs, cli):
+    x, groups = blobs[0][:400], blobs[1][:400]
+    pd.DataFrame(x).add_prefix("v").assign(group=groups).to_csv("data.csv", index=False)
+    code, printed = cli(
+        "erase", "data.csv", "--protected", "group", "--method", "drop", "--output", "out"
+    )
+    assert code == 0, printed
+    found = AuditReport.load("out/report.json").attributes["group"]
+    before, after = (side.leakage.probes["naive_bayes"] for side in (found.before, found.after))
+    assert after.balanced_accuracy < before.balanced_accuracy - 0.1
+    assert not FaRMEraser.from_pretrained("out").transform(x)[:, 0].any()
+    for name in ("report.html", "README.md"):
+        text = Path("out", name).read_text()
+        assert "naive bayes" in text and re.search(r"method\W.{0,30}drop", text)
+    three = FaRMEraser("drop", method_options={"count": 3}).fit(x, groups)
+    assert np.linalg.matrix_rank(three.matrix_) == 9
+
+
+def test_a_new_task_is_audited(added):
+    stars = np.array(["*", "**", "***", "****"] * 10)
+    report = audit(None, list("ab") * 20, stars, np.roll(stars, 1))
+    assert (
+        report.usefulness.task_metric == "near_accuracy"
+        and report.usefulness.task_after.value == 0.75
+    )
+    assert "near accuracy is 75.0%" in str(report)
+
+
+def test_scikit_learn_classifiers_run_beside_our_probes(blobs, tmp_path):
+    x, groups, tree = blobs[0][:400], blobs[1][:400], DecisionTreeClassifier(max_depth=2)
+    report = audit(x, groups, probes={"$tree$ <b>": tree, "svm": LinearSVC()})
+    probes = report.attributes["groups"].after.leakage.probes
+    assert min(probes[name].balanced_accuracy for name in ("$tree$ <b>", "svm", "linear")) > 0.95
+    assert not hasattr(tree, "tree_")
+    report.save_html(tmp_path / "report.html")
+    assert "$tree$ &lt;b&gt;" in (tmp_path / "report.html").read_text()
+    for bad, message in (
+        ({"linear": tree}, "Rename"),
+        ({"a": LinearSVC}, "object"),
+        ([tree], "dict"),
+    ):
+        with pytest.raises(InputError, match=message):
+            audit(x, groups, probes=bad)

@@ -1,0 +1,66 @@
+"""`released/` records what each release offered. Never rewrite those files."""
+
+import doctest
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import farm_hf
+
+from . import interface
+from .tiny import make_rows, make_tokenizer
+
+RELEASES = sorted((Path(__file__).parent / "released").glob("*.json"))
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.stem)
+def test_released_names_and_arguments_stay(release):
+    now = interface.callables()
+    for name, then in json.loads(release.read_text())["callables"].items():
+        assert name in now
+        assert all(parameter in now[name] for parameter in then), name
+        placed = [
+            [p for p in ps if p["kind"] == "POSITIONAL_OR_KEYWORD"] for ps in (then, now[name])
+        ]
+        assert placed[1][: len(placed[0])] == placed[0], name
+        added = [p for p in now[name] if p not in then and "VAR" not in p["kind"]]
+        assert all(p["default"] is not None for p in added), name
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.stem)
+def test_released_flags_stay(release):
+    now = interface.commands()
+    for command, then in json.loads(release.read_text())["commands"].items():
+        for flag, old in then.items():
+            new = now[command][flag]
+            assert new["multiple"] == old["multiple"]
+            assert new["default"] == old["default"], (command, flag)
+        required = [{f for f in flags if flags[f]["required"]} for flags in (now[command], then)]
+        assert required[0] <= required[1]
+
+
+@pytest.mark.filterwarnings("ignore:.*pin_memory")
+@pytest.mark.parametrize("name", farm_hf.__all__)
+def test_each_public_name_has_an_example_that_runs(name, blobs, encoder_dir, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    torch.manual_seed(0)
+    given = dict(zip(("X", "gender", "labels"), (part[:300] for part in blobs), strict=True))
+    given |= {"farm_hf": farm_hf, "torch": torch, "np": np, "ENCODER": str(encoder_dir)}
+    given |= {"tokenizer": make_tokenizer(), "rows": make_rows(8)}
+    test = doctest.DocTestParser().get_doctest(getattr(farm_hf, name).__doc__, given, name, None, 0)
+    failed, attempted = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(test)
+    assert attempted and not failed
+    assert f"::: farm_hf.{name}\n" in (Path(__file__).parents[1] / "docs/reference.md").read_text()
+
+
+def test_the_eraser_does_not_load_peft(python):
+    code = (
+        "import sys, numpy as np, farm_hf\n"
+        "farm_hf.FaRMEraser('linear').fit(np.eye(4), [0, 1, 0, 1]).save_pretrained('out')\n"
+        "farm_hf.FaRMEraser.from_pretrained('out').transform(np.eye(4))\n"
+        "print('peft' in sys.modules)"
+    )
+    assert python("-c", code).strip() == "False"
