@@ -13,7 +13,6 @@ from farm_hf import (
     rate_gap,
     unconstrained_objective,
 )
-from farm_hf.erasure.methods.weave.neighbours import neighbour_terms
 
 
 def draw(n, d, k=3, seed=0):
@@ -55,7 +54,6 @@ def test_finite_differences(shape):
     assert_same(group_coding_rate(z, soft), plain.group_rate(z, soft), z)
     assert torch.autograd.gradcheck(lambda z: rate_gap(z, groups), z)
     assert torch.autograd.gradcheck(lambda z: kernel_coding_rate(z, soft @ soft.T), z)
-    assert torch.autograd.gradcheck(lambda z: neighbour_terms(z, soft, [soft]), z)
     assert torch.autograd.gradcheck(rate_gap, (z, soft.clone().requires_grad_()))
 
 

@@ -1,0 +1,51 @@
+"""The map that "weave" learns: a projection, plus small moves."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from ...fitting import Fitted, dense
+
+_HIDDEN, _CLUSTER_ROWS = 512, 16
+
+
+class Network(nn.Module):
+    """Standardised rows to r coordinates of about unit length, of exactly that if `unit`."""
+
+    def __init__(self, x: Tensor, axes: Tensor, unit: bool) -> None:
+        super().__init__()
+        self.length = float((x @ axes).square().sum(1).mean().clamp(min=1e-6).sqrt())
+        self.axes, self.unit, self.step = axes, unit, 0.5 * axes.shape[1] ** -0.5
+        # Each hidden unit starts out firing for the tenth of the rows nearest to one cluster, so
+        # that it can move those alone; random units do over a point worse. A cluster is the mean
+        # of the rows around one, without that one, which would stay legible in the saved weights.
+        directions = functional.normalize(x[:20_000])
+        nearest = (directions[:_HIDDEN] @ directions.T).topk(min(_CLUSTER_ROWS + 1, len(x))).indices
+        centres = functional.normalize(directions[nearest[:, 1:]].mean(1)) * 0.7
+        self.hidden = nn.Parameter(centres)
+        self.threshold = nn.Parameter(-(x[:2000] @ centres.T).quantile(0.9, 0))
+        self.moves = nn.Parameter(x.new_zeros(len(centres), axes.shape[1]))
+        self.shift = nn.Parameter(x.new_zeros(axes.shape[1]))
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """The moved rows, and the projected ones that they started from."""
+        start = x @ self.axes / self.length
+        active = functional.linear(x, self.hidden, self.threshold).relu_()
+        moved = start + self.step * torch.addmm(self.shift, active, self.moves)
+        finish = functional.normalize if self.unit else torch.positive
+        return finish(moved), finish(start)
+
+    @torch.no_grad()
+    def as_layers(self, mean: Tensor, scale: float, history: dict[str, list[float]]) -> Fitted:
+        """The same map on raw vectors as a plain stack, which sentence-transformers can also run.
+
+        The projection passes through the ReLU layer as relu(p) − relu(−p).
+        """
+        linear, (width, rank) = self.axes.T / self.length, self.axes.shape
+        first = torch.cat([linear, -linear, self.hidden]) / scale
+        first_bias = functional.pad(self.threshold, (2 * rank, 0)) - first @ mean
+        eye, back = torch.eye(rank, device=mean.device), self.axes * self.length * scale
+        second = torch.cat([eye, -eye, self.step * self.moves.T], 1), self.step * self.shift
+        unit = [{"type": "normalize"}] if self.unit else []
+        layers = [dense(len(first), "relu"), dense(rank), *unit, dense(width), *unit]
+        return Fitted(layers, [(first, first_bias), second, (back, mean)], history)
