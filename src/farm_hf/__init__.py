@@ -20,6 +20,7 @@ _MODULES = {
         "FaRMForSequenceClassification",
         "FaRMHeadConfig",
     ),
+    "data.swaps": ("swap_words",),
     "auditing.audit": ("audit",),
     "auditing.measures.fairness": ("demographic_parity", "tpr_gap"),
     "auditing.measures.mdl": ("mdl",),
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
     from .auditing.measures.fairness import demographic_parity, tpr_gap
     from .auditing.measures.mdl import mdl
     from .auditing.report.report import AuditReport
+    from .data.swaps import swap_words
     from .erasure.eraser import FaRMEraser
     from .errors import FaRMWarning, InputError
     from .metrics import metric_path

@@ -39,7 +39,7 @@ def model_card(
     task: str | None = None,
     **facts: Any,
 ) -> str:
-    """The text of README.md. `metadata` adds to the front matter, and `facts` go to the template."""
+    """The text of README.md. `metadata` adds to the front matter, and `facts` to the template."""
     template, library, usual = _KINDS[kind]
     task = task or usual
     extra = {key: value for key, value in (metadata or {}).items() if value is not None}
