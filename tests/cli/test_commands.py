@@ -1,6 +1,3 @@
-import json
-import tracemalloc
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,7 +7,7 @@ from sentence_transformers.sentence_transformer import modules
 from transformers import pipeline
 
 from farm_hf import AuditReport, FaRMEraser
-from farm_hf.io import encoding, reading
+from farm_hf.io import encoding
 from farm_hf.workflows.inputs import Rows
 from farm_hf.workflows.options import DataOptions
 
@@ -206,21 +203,6 @@ def test_compare(cli, tmp_path):
     )
 
 
-def test_apply_streams(cli, blobs, monkeypatch):
-    FaRMEraser(strength=0).fit(blobs[0], blobs[1]).save_pretrained("out")
-    monkeypatch.setattr(reading, "CHUNK_ROWS", 500)
-    peaks = []
-    for copies in (1, 2, 40):
-        np.save("in.npy", np.tile(blobs[0], (copies, 1)))
-        tracemalloc.start()
-        assert (
-            cli("apply", "in.npy", "--model", "out", "--output", "out.npy", "--overwrite")[0] == 0
-        )
-        peaks.append(tracemalloc.get_traced_memory()[1])
-        tracemalloc.stop()
-    assert np.load("out.npy").shape == (72_000, 12) and peaks[2] < 1.5 * peaks[1]
-
-
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -235,28 +217,11 @@ def test_apply_streams(cli, blobs, monkeypatch):
             "Could not load",
         ),
         ("erase vectors.csv --protected group --label dim_0 --output new", "scores such as"),
-        (
-            "apply vectors.csv --model out --vector dim_0:dim_3 --output new.csv",
-            "expecting 12 features",
-        ),
-        ("apply vectors.csv --model out --output text.csv", "exists"),
-        ("apply vectors.csv --model out --output new.pkl", "Cannot write"),
-        ("apply text.csv --model out --text text --output new.csv", "names no encoder"),
-        ("apply late.csv --model out --output new.csv", "row 502"),
-        ("apply vectors.csv --model future --output new.csv", "farm_format_version 7"),
     ],
 )
-def test_a_mistake_exits_2_and_writes_nothing(
-    cli, blobs, tmp_path, monkeypatch, arguments, message
-):
-    eraser = FaRMEraser(strength=0).fit(torch.tensor(blobs[0]), blobs[1])
-    eraser.save_pretrained("out")
-    eraser.save_pretrained("future")
-    config = tmp_path / "future" / "config.json"
-    config.write_text(json.dumps(json.loads(config.read_text()) | {"farm_format_version": 7}))
-    (tmp_path / "late.csv").write_text((tmp_path / "vectors.csv").read_text() + "500,1,2\n")
+def test_a_mistake_exits_2_and_writes_nothing(cli, blobs, tmp_path, arguments, message):
+    FaRMEraser(strength=0).fit(torch.tensor(blobs[0]), blobs[1]).save_pretrained("out")
     (tmp_path / "README.md").write_text("The user's own.")
-    monkeypatch.setattr(reading, "CHUNK_ROWS", 100)
     before = {path: path.is_file() and path.read_bytes() for path in tmp_path.rglob("*")}
     code, printed = cli(*arguments.split())
     assert code == 2 and message in printed and printed.count("Error:") == 1

@@ -1,6 +1,7 @@
 """Finds the vectors in a table: one column of lists, or a run of numeric columns."""
 
 import re
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from itertools import groupby
 from typing import Any
@@ -56,8 +57,12 @@ def vector_columns(frame: pd.DataFrame, spec: str | None, source: str) -> list[s
     return [name]
 
 
-def describe(columns: list[str]) -> str:
+def describe(columns: Sequence[str]) -> str:
     return columns[0] if len(columns) == 1 else f"{columns[0]}:{columns[-1]}"
+
+
+def is_run(names: Sequence[str]) -> bool:
+    return list(_runs(list(names)).values()) == [list(names)]
 
 
 def _runs(names: list[str]) -> dict[str, list[str]]:

@@ -17,6 +17,7 @@ from ..io.columns import describe, is_number, read_vectors, vector_columns
 from ..io.encoding import Encoder, warn_of_cuts
 from ..io.reading import Source, find_column
 from ..io.rows import column_key
+from .matching import by_name, fitted_order
 from .options import DataOptions
 
 _MOST_HELD_OUT = 30_000
@@ -26,7 +27,7 @@ _FEWEST_ROWS = 24
 class Rows:
     """DATA followed by the `--test` file. There are `texts`, `vectors`, or neither.
 
-    `also` names further columns to read.
+    `also` names further columns to read. `vector_names` are those of a run of vector columns.
     """
 
     def __init__(
@@ -44,6 +45,8 @@ class Rows:
             raise InputError(
                 f"{options.label!r} is both --label and --protected. Choose another label."
             )
+        self.vector_names: list[str] | None = None
+        self._in_file: list[str] = []
         parts = [
             self._read(name, needs_input) for name in filter(None, (options.data, options.test))
         ]
@@ -94,7 +97,23 @@ class Rows:
         columns = vector_columns(table.drop(columns=list(named)), options.vector, name)
         if len(columns) > 1 or not options.vector:
             warn(f"The vectors are read from {describe(columns)!r}.")
+        if not self._in_file:
+            self._in_file = list(table.columns)
+            self.vector_names = columns if len(columns) > 1 else None
+        elif self.vector_names and len(columns) > 1:
+            columns = [columns[i] for i in by_name(columns, self.vector_names, name)]
         return frame, read_vectors(table, columns, name)
+
+    def vectors_for(self, eraser: Any) -> np.ndarray:
+        """The file's vectors, put for good into the order of a fitted eraser's columns."""
+        assert self.vectors is not None
+        if (names := self.vector_names) and (
+            order := fitted_order(
+                eraser.head_, self.vectors, names, self._in_file, self.options.data
+            )
+        ):
+            self.vectors, self.vector_names = self.vectors.take(order, 1), [names[i] for i in order]
+        return self.vectors
 
     def column(self, name: str | None, rows: Any) -> np.ndarray | None:
         return None if name is None else self.frame[name].to_numpy()[rows]
