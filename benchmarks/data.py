@@ -128,7 +128,8 @@ def happydb(seed: int, protected: list[str], label: str = "social") -> Split:
 def dialect(seed: int) -> Split:
     """All harmless posts and 40% of the others. Half of them fit, with the skew as it is."""
     frame, rng = table("dialect"), np.random.default_rng(seed)
-    rows = rng.permutation(np.flatnonzero(~frame.flagged | (rng.random(len(frame)) < 0.4)))
+    wanted = (~frame.flagged | (rng.random(len(frame)) < 0.4)) & (frame.dialect != "")
+    rows = rng.permutation(np.flatnonzero(wanted))
     return split_of(frame, rows, ["dialect"], "flagged", len(rows) // 2, len(rows) // 4)
 
 
