@@ -15,6 +15,7 @@ from .compare import compare
 from .console import show_note
 from .demo import demo
 from .erase import erase
+from .export import export
 from .train import train
 
 # Rich takes most of a second to lay out the help.
@@ -24,7 +25,7 @@ app = Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (erase, train, audit, apply, compare, demo):
+for command in (erase, train, audit, apply, compare, export, demo):
     app.command()(command)
 
 

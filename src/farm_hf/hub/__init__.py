@@ -1,1 +1,1 @@
-"""Model cards, and the export of an encoder with its eraser."""
+"""Model cards, and one exporter for each target."""

@@ -1,6 +1,7 @@
 """Model cards. They hold settings and figures, and never a row of the data."""
 
 import html
+import math
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,6 +9,8 @@ from pathlib import PurePath
 from typing import Any
 
 from huggingface_hub import EvalResult, ModelCardData
+from huggingface_hub.errors import HFValidationError
+from huggingface_hub.utils import validate_repo_id
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
@@ -20,12 +23,47 @@ _KINDS = {
     "encoder": ("eraser", "sentence-transformers", "sentence-similarity"),
     "classifier": ("classifier", "transformers", "text-classification"),
     "adapter": ("classifier", "peft", "text-classification"),
+    "erasing adapter": ("erasing_adapter", "peft", "text-generation"),
 }
+# A figure for the Hub's `model-index`: its type, its label, its value and its attribute.
+Figure = tuple[str | None, str, Any, str | None]
+
+
+def hub_name(model: str | None) -> str | None:
+    """`model` if it is a name on the Hub. A path is none, even after its folder has gone."""
+    if not model or os.path.exists(model):
+        return None
+    try:
+        validate_repo_id(model)
+    except HFValidationError:
+        return None
+    return model
+
+
+def lasting_name(model: str) -> str:
+    """`model` in a form that can be stored: a folder's path can then never pass for a Hub name."""
+    return model if hub_name(model) else os.path.join(".", os.path.normpath(model))
 
 
 def public_name(model: str) -> str:
     """A Hub name as it is; of a local folder, only its last part."""
-    return PurePath(os.path.abspath(model)).name if os.path.exists(model) else model
+    return hub_name(model) or PurePath(os.path.abspath(model)).name
+
+
+def quotation(report: AuditReport) -> dict[str, Any]:
+    """What a card quotes of a report, in JSON types."""
+    leaks = [found.after.leakage for found in report.attributes.values()]
+    names = (name for leak in leaks if leak for name in leak.probes)
+    return {
+        "verdict": list(report.verdict),
+        "rows": report.rows.get("audited"),
+        "probes": list(dict.fromkeys(map(probe_title, names))),
+        "figures": [
+            [metric, label, round(float(value), 4), attribute]
+            for metric, label, value, attribute in _figures(report)
+            if metric and value is not None and math.isfinite(value)
+        ],
+    }
 
 
 def model_card(
@@ -35,28 +73,45 @@ def model_card(
     settings: Mapping[str, Any],
     base_model: str | None = None,
     report: AuditReport | None = None,
+    audit: Mapping[str, Any] | None = None,
+    notes: Sequence[str] = (),
     metadata: Mapping[str, Any] | None = None,
     task: str | None = None,
     **facts: Any,
 ) -> str:
-    """The text of README.md. `metadata` adds to the front matter, and `facts` to the template."""
+    """The text of README.md.
+
+    `audit` is the `quotation` of a report that is no longer at hand. `notes` are warnings,
+    `metadata` adds to the front matter, and `facts` go to the template.
+    """
     template, library, usual = _KINDS[kind]
-    task = task or usual
+    task, audit = task or usual, quotation(report) if report else audit
     extra = {key: value for key, value in (metadata or {}).items() if value is not None}
-    title = extra.pop("model_name", None) or f"FaRM {kind} for {', '.join(attributes)}"
-    on_hub = base_model and not os.path.exists(base_model)
+    subject = f" for {', '.join(attributes)}" if attributes else ""
+    title = extra.pop("model_name", None) or f"FaRM {kind}{subject}"
+    results = [
+        EvalResult(
+            task_type=task,
+            dataset_type="custom",
+            dataset_name="held-out rows",
+            metric_type=re.sub(r"\W+", "_", metric),
+            metric_name=label,
+            metric_value=value,
+            metric_config=attribute,
+        )
+        for metric, label, value, attribute in (audit["figures"] if audit else [])
+    ]
     data = ModelCardData(
         library_name=library,
         pipeline_tag=task,
-        base_model=base_model if on_hub else None,
+        base_model=hub_name(base_model),
         tags=list(
             dict.fromkeys(["farm-hf", "fairness", "concept-erasure", *extra.pop("tags", [])])
         ),
-        model_name=title,
-        eval_results=list(_results(report, task)) if report else None,
+        model_name=title if results else None,
+        eval_results=results or None,
         **extra,
     )
-    leaks = [found.after.leakage for found in report.attributes.values()] if report else []
     environment = Environment(
         loader=PackageLoader("farm_hf.hub"),
         finalize=_plain,
@@ -72,10 +127,10 @@ def model_card(
         settings=settings,
         base_model=base_model and public_name(base_model),
         report=report,
+        audit=audit,
+        notes=notes,
         task=task,
-        **facts,
-        limits=LIMITS,
-        probes=dict.fromkeys(probe_title(name) for leak in leaks if leak for name in leak.probes),
+        **{"limits": LIMITS} | facts,
     )
 
 
@@ -87,32 +142,21 @@ def _plain(value: object) -> str:
     return re.sub(r"([\\`*\[\]|$~#]|(?<!\w)_|_(?!\w))", r"\\\1", text)
 
 
-def _results(report: AuditReport, task: str) -> Iterator[EvalResult]:
+def _figures(report: AuditReport) -> Iterator[Figure]:
     kept = report.usefulness
-    figures: list[tuple[str | None, str, Any]] = [
-        (kept.task_metric, f"Task {kept.task_metric}", kept.task_after and kept.task_after.value),
-        ("neighbours_kept", "Neighbours kept within groups", kept.neighbours_kept),
-    ]
+    if kept.task_after:
+        yield kept.task_metric, f"Task {kept.task_metric}", kept.task_after.value, None
+    yield "neighbours_kept", "Neighbours kept within groups", kept.neighbours_kept, None
     for name, found in report.attributes.items():
+        figures: list[tuple[str, str, Any]] = []
         if leak := found.after.leakage:
             figures += [
-                ("leakage", f"Worst probe's balanced accuracy: {name}", leak.balanced_accuracy),
-                ("chance", f"Chance: {name}", leak.chance),
-                ("majority_rate", f"Majority rate: {name}", leak.majority_rate),
+                ("leakage", "Worst probe's balanced accuracy", leak.balanced_accuracy),
+                ("chance", "Chance", leak.chance),
+                ("majority_rate", "Majority rate", leak.majority_rate),
             ]
         if below := report.encoder_leakage.get(name):
-            figures.append(
-                ("encoder_leakage", f"Worst probe on the encoder: {name}", below.balanced_accuracy)
-            )
+            figures += [("encoder_leakage", "Worst probe on the encoder", below.balanced_accuracy)]
         if fairness := found.after.fairness:
-            figures += [(key, f"{key}: {name}", gap.value) for key, gap in fairness.gaps.items()]
-    for metric, label, value in figures:
-        if metric and value is not None:
-            yield EvalResult(
-                task_type=task,
-                dataset_type="custom",
-                dataset_name="held-out rows",
-                metric_type=metric,
-                metric_name=label,
-                metric_value=round(value, 4),
-            )
+            figures += [(key, key, gap.value) for key, gap in fairness.gaps.items()]
+        yield from ((metric, f"{label}: {name}", value, name) for metric, label, value in figures)

@@ -6,12 +6,13 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from ..devices import choose_device
 from ..erasure.eraser import FaRMEraser
-from ..errors import InputError
-from ..hub.export import added_modules
+from ..errors import InputError, warn
+from ..hub.eraser import CHECK_SENTENCE
 from ..io.encoding import Encoder, count_longer, loading, saved_json, token_limit
 from ..models import FaRMHeadConfig
 from ..sites import Site
 from ..tasks import task_of
+from .encoder_options import EncoderOptions
 
 
 def is_eraser(name: str) -> bool:
@@ -26,16 +27,35 @@ def load_eraser(name: str, device: str | None) -> FaRMEraser:
     return eraser
 
 
-def encoder_of(eraser: FaRMEraser, name: str) -> Encoder:
-    """The encoder below a saved eraser: the copy in its folder, else the one that it names."""
-    device, head = eraser.device, eraser.head_
-    if saved_json(name, "modules.json"):
-        return Encoder(name, device, without=added_modules(head))
-    if not head.config.encoder:
+def encoder_of(eraser: FaRMEraser, name: str, options: EncoderOptions | None = None) -> Encoder:
+    """The encoder below a saved eraser: the copy in its folder, else the one that it names.
+
+    Its prompts are those that the eraser was fitted with, unless `options` has others.
+    """
+    from ..hub.encoder import check_encoder
+
+    config, options = eraser.head_.config, options or EncoderOptions()
+    whole = bool(saved_json(name, "modules.json"))
+    if not (whole or config.encoder):
         raise InputError(
-            f"{name} was fitted on vectors and names no encoder. Pass --vector, not --text."
+            f"{name} was fitted on vectors and names no encoder. It takes vectors: pass --vector, "
+            "not --text or --with-encoder."
         )
-    return Encoder(head.config.encoder, device)
+    encoder = Encoder(
+        name if whole else config.encoder,
+        eraser.device,
+        trust_remote_code=options.trust_remote_code,
+        without=len(config.layers) if whole else 0,
+    )
+    # The first release saved no prompts, and gave every text the model's default one.
+    encoder.prompts.update(getattr(config, "prompts", {"document": encoder.default_prompt}))
+    check_encoder(eraser.head_, encoder.encode([CHECK_SENTENCE])[0])
+    encoder.truncated = 0
+    for use, given in (("query", options.query_prompt), ("document", options.document_prompt)):
+        if given not in (None, encoder.prompts[use]):
+            warn(f"The eraser was fitted with the {use} prompt {encoder.prompts[use]!r}.")
+            encoder.prompts[use] = given
+    return encoder
 
 
 def is_classifier(name: str) -> bool:
@@ -46,12 +66,14 @@ def is_classifier(name: str) -> bool:
 class Classifier:
     """A saved text classifier. `truncated` counts the texts so far of over `limit` tokens."""
 
-    def __init__(self, name: str, device: str | None) -> None:
+    def __init__(self, name: str, device: str | None, trust_remote_code: bool = False) -> None:
         with loading(name):
             self.model = AutoModelForSequenceClassification.from_pretrained(
-                name, trust_remote_code=False
+                name, trust_remote_code=trust_remote_code
             )
-            self._tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+            self._tokenizer = AutoTokenizer.from_pretrained(
+                name, trust_remote_code=trust_remote_code
+            )
         self._site = Site.classifier(self.model.to(choose_device(device)))
         self.limit, self.truncated = token_limit(self._tokenizer, self.model.base_model.config), 0
 

@@ -1,0 +1,25 @@
+"""`farm-hf export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, echo
+
+from ..workflows.encoder_options import TrustRemoteCode
+from . import options as o
+
+
+def export(
+    model: Annotated[str, Argument(metavar="DIR", help="A saved eraser, or its name on the Hub.")],
+    output: Annotated[Path, Option(metavar="FILE.onnx", help="The file to write.")],
+    with_encoder: Annotated[
+        bool, Option("--with-encoder", help="One graph from token ids to erased vectors.")
+    ] = False,
+    trust_remote_code: TrustRemoteCode = False,
+    overwrite: o.Overwrite = False,
+) -> None:
+    """Write an eraser as ONNX, alone or behind its encoder."""
+    from ..workflows.export import export as run
+
+    run(model, output, with_encoder, overwrite, trust_remote_code)
+    echo(f"Wrote {output}, and checked it in onnxruntime.")

@@ -1,0 +1,35 @@
+"""From a saved eraser to an ONNX file."""
+
+from pathlib import Path
+
+from ..errors import InputError
+from ..hub.onnx import export_encoder, export_head, require_onnx
+from ..saving import check_file
+from .encoder_options import EncoderOptions
+from .saved import encoder_of, is_eraser, load_eraser
+
+
+def export(
+    model: str,
+    output: Path,
+    with_encoder: bool = False,
+    overwrite: bool = False,
+    trust_remote_code: bool = False,
+) -> None:
+    if output.suffix.lower() != ".onnx":
+        raise InputError(f"--output is {output}. Give a file's name that ends in .onnx.")
+    check_file(output, overwrite)
+    require_onnx()
+    if not is_eraser(model):
+        raise InputError(
+            f"{model} holds no eraser. Give a folder made by `farm-hf erase` or by "
+            "FaRMEraser.save_pretrained."
+        )
+    eraser = load_eraser(model, "cpu")
+    if not with_encoder:
+        return export_head(eraser.head_, output, overwrite)
+    from ..hub import encoder
+
+    below = encoder_of(eraser, model, EncoderOptions(trust_remote_code=trust_remote_code))
+    whole = encoder.with_encoder(eraser.head_, below.sentence_transformer)
+    export_encoder(whole, output, overwrite)
