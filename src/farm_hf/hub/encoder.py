@@ -33,7 +33,7 @@ class ErasingEncoder(SentenceTransformer):
     def __init__(self, head: FaRMDebiasingHead, **options: Any) -> None:
         super().__init__(**options)
         self.model_type = "SentenceTransformer"  # older versions take the name of the class
-        vars(self)["head"] = head  # as a plain attribute it would become one more module
+        object.__setattr__(self, "head", head)  # otherwise it would become one more module
 
     def save(self, path: Any, *args: Any, **kwargs: Any) -> None:
         if not self._ends_in_head():
