@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from farm_hf import FaRMEraser
-from farm_hf.io import reading
+from farm_hf.io import batch
 from farm_hf.workflows.inputs import Rows
 from farm_hf.workflows.options import DataOptions
 
@@ -27,7 +27,7 @@ def files(tmp_path, monkeypatch, sentences, blobs):
 
 def test_apply_streams(cli, blobs, monkeypatch):
     FaRMEraser(strength=0).fit(blobs[0], blobs[1]).save_pretrained("out")
-    monkeypatch.setattr(reading, "CHUNK_ROWS", 500)
+    monkeypatch.setattr(batch, "CHUNK_ROWS", 500)
     peaks = []
     for copies in (1, 2, 40):
         np.save("in.npy", np.tile(blobs[0], (copies, 1)))
@@ -64,7 +64,7 @@ def test_a_mistake_exits_2_and_writes_nothing(
     config.write_text(json.dumps(json.loads(config.read_text()) | {"farm_format_version": 7}))
     (tmp_path / "late.csv").write_text((tmp_path / "vectors.csv").read_text() + "500,1,2\n")
     (tmp_path / "README.md").write_text("The user's own.")
-    monkeypatch.setattr(reading, "CHUNK_ROWS", 100)
+    monkeypatch.setattr(batch, "CHUNK_ROWS", 100)
     before = {path: path.is_file() and path.read_bytes() for path in tmp_path.rglob("*")}
     code, printed = cli(*arguments.split())
     assert code == 2 and message in printed and printed.count("Error:") == 1
@@ -78,3 +78,45 @@ def test_rows_follow_an_erasers_columns(blobs):
     rows = Rows(DataOptions("sorted.csv", ["group"], vector="dim_*"))
     np.testing.assert_allclose(rows.vectors_for(eraser), blobs[0][:500])
     assert rows.vector_names == list(eraser.feature_names_in_)
+
+
+def erased(cli, table, *options):
+    table.to_csv("in.csv", index=False)
+    code, printed = cli(
+        "apply", "in.csv", "--model", "out", "--output", "a.csv", "--overwrite", *options
+    )
+    return pd.read_csv("a.csv") if code == 0 else printed
+
+
+@pytest.mark.parametrize("options", [[], ["--vector", "dim_*"], ["--vector", "dim_0:dim_9"]])
+@pytest.mark.parametrize("named", [True, False])
+@pytest.mark.parametrize("fitted_sorted", [True, False])
+def test_columns_sorted_as_text(cli, options, named, fitted_sorted):
+    table = pd.read_csv("vectors.csv").assign(dim_10=lambda t: t.dim_10 + 3 * (t.group == "a"))
+    x = (table.sort_index(axis=1) if fitted_sorted else table).filter(like="dim_")
+    given = x if named else x.to_numpy()
+    eraser = FaRMEraser("linear").fit(given, table.group)
+    eraser.save_pretrained("out")
+    after = erased(cli, table.sort_index(axis=1), *options)
+    assert list(after) == sorted(table)
+    np.testing.assert_allclose(after[list(x)], eraser.transform(given), atol=1e-5)
+
+
+def test_columns_that_cannot_be_matched(cli):
+    table = pd.read_csv("vectors.csv")
+    x = table.filter(like="dim_")
+    FaRMEraser("linear").fit(x.to_numpy(), table.group).save_pretrained("out")
+    assert "out of order" in erased(cli, table.sort_index(axis=1))
+    eraser = FaRMEraser("linear").fit(x, table.group)
+    eraser.save_pretrained("out", overwrite=True)
+    assert "lack 'dim_3'" in erased(cli, x.rename(columns={"dim_3": "dim_12"}), "--vector", "dim_*")
+    renamed = x.set_axis([f"V{j + 1}" for j in range(12)], axis=1)
+    np.testing.assert_allclose(erased(cli, renamed), eraser.transform(x), atol=1e-5)
+
+
+def test_encoding(cli, tmp_path, blobs):
+    FaRMEraser("linear").fit(*blobs[:2]).save_pretrained("out")
+    pd.read_csv("vectors.csv").assign(group="жена").to_csv("in.csv", encoding="cp1251")
+    command = ["apply", "in.csv", "--model", "out", "--output", "a.csv", "--encoding"]
+    assert "is no encoding" in cli(*command, "russian")[1]
+    assert cli(*command, "cp1251")[0] == 0 and set(pd.read_csv("a.csv").group) == {"жена"}

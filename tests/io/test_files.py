@@ -3,12 +3,14 @@ import json
 import datasets
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from openpyxl import Workbook, load_workbook
 
 from farm_hf import FaRMWarning, InputError
-from farm_hf.io import reading
-from farm_hf.io.columns import read_vectors, vector_columns
+from farm_hf.io.batch import Batch
+from farm_hf.io.columns import vector_columns
+from farm_hf.io.numbers import read_vectors
 from farm_hf.io.reading import Source
 from farm_hf.io.writing import writer_for
 from farm_hf.workflows.inputs import Rows
@@ -146,6 +148,18 @@ def test_word_vectors(tmp_path, count_line):
         ("a.parquet", "text", "damaged"),
         ("a.xlsx", "text", "damaged"),
         ("a.pkl", "text", "suffix"),
+        ("a.csv.gz", "text", "damaged"),
+        ("a.bin", "text", "word2vec"),
+        ("a.bin", "3 2\nshe 12345678", "promises 3 words"),
+        ("adult.data", "39, State-gov, 77516, Male\n50, Private, 83311, Female\n", "no header"),
+        ("a.csv", 'f,"[1, 2]"\nm,"[3, 4]"\n', "no header: line 1"),
+        ("a.tsv", "she\t0.1\t0.2\nhe\t0.3\t0.4\n", "no header"),
+        ("a.csv", 'gender,v\nf,"tensor([1., 2.,  ..., 4.])"\n', "cut short"),
+        ("a.csv", 'gender,v\nf,"[1, 2]"\nm,"[[1], [2]]"\n', "row 3.*not a number"),
+        ("a.csv", "gender,v\nf,[1 2]\nm,\n", "row 3"),
+        ("a.csv", "gender,v0,v1,v1\nf,1,2,3\n", "more than one column named 'v1'"),
+        ("a.csv", "gender,v0,v1,v3,v4\nf,1,2,3,4\n", "several"),
+        ("a.txt", "she 1 2\nhe 3 4\n5 6\n", "row 3.*1 values"),
     ],
     ids=lambda value: value[:24],
 )
@@ -164,12 +178,12 @@ def test_pickles_are_never_loaded(tmp_path):
 @pytest.mark.parametrize(
     "suffix", ["csv", "tsv", "jsonl", "parquet", "xlsx", "npy", "npz", "txt", "vec"]
 )
-def test_every_value_returns(tmp_path, suffix, monkeypatch):
-    monkeypatch.setattr(reading, "CHUNK_ROWS", 2)
+def test_every_value_returns(tmp_path, suffix):
     x = np.random.default_rng(0).normal(size=(5, 1024)).astype("f")
     frame = pd.DataFrame({"word": ["a", "=1+1", "'=quoted", "-5", "a long é"], "vector": list(x)})
     path = tmp_path / f"out.{suffix}"
-    writer_for(path)(path, [(frame[:2], ["vector"]), (frame[2:], ["vector"])])
+    parts = [pa.table(dict(part)) for part in (frame[:2], frame[2:])]
+    writer_for(path)(path, (Batch(part, range(len(part)), vector=["vector"]) for part in parts))
     table = Source(str(path)).table()
     np.testing.assert_array_equal(read_vectors(table, vector_columns(table, None, ""), ""), x)
     if suffix != "npy":

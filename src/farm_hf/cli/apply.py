@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option, echo
 
-from ..workflows.options import Data, Split, Text, Vector
+from ..workflows.options import Data, Encoding, Split, Text, Vector
 from . import options as o
 
 
@@ -17,20 +17,21 @@ def apply(
     output: Annotated[
         Path,
         Option(
-            metavar="FILE",
-            help="Ends in .csv, .tsv, .xlsx, .jsonl, .parquet, .npy, .npz, .txt or .vec.",
+            metavar="PATH",
+            help="Ends in .csv, .tsv, .xlsx, .jsonl, .parquet, .npy, .npz, .txt or .vec. "
+            "For a folder of shards, a folder.",
         ),
     ],
     text: Text = None,
     vector: Vector = None,
     split: Split = None,
+    encoding: Encoding = None,
     device: o.Device = None,
     overwrite: o.Overwrite = False,
 ) -> None:
-    """Run a saved eraser or classifier over a file of any size."""
+    """Run a saved eraser or classifier over a file or a folder of shards, of any size."""
     from ..workflows.apply import apply as run
 
-    echo(
-        f"Wrote {run(data, model, output, text, vector, split, overwrite, device):,} rows to "
-        f"{output}"
-    )
+    rows = run(data, model, output, text, vector, split, overwrite, device, encoding)
+    if rows is not None:
+        echo(f"Wrote {rows:,} rows to {output}")

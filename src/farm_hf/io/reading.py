@@ -1,27 +1,32 @@
-"""Any supported source as a stream of DataFrames. Their index is the row's number in the file."""
+"""Any supported source as a stream of Arrow batches, or of DataFrames indexed by row number."""
 
+import lzma
 import tempfile
 import zipfile
-from collections.abc import Callable, Iterator, Sequence
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ..errors import InputError, quoted
-from . import text
-from .rows import HEADER_SEARCH, Row, column_key, find_header, records
+from ..errors import InputError, quoted, warn
+from . import batch, text
+from .batch import Batch, blocks, lists_of
+from .columns import find_column, is_list, runs
+from .rows import HEADER_SEARCH, find_header, grid_batches
 
-CHUNK_ROWS = 2048
-_FORMATS = (
-    "CSV, TSV, .xlsx, JSON Lines, Parquet, .npy, .npz, word vectors (.txt, .vec), a "
-    "datasets folder or a Hub name"
-)
+__all__ = ["SUFFIXES", "NoRows", "Source", "find_column"]
+_FORMATS = "CSV, TSV, .xlsx, JSON, Parquet, .npy, .npz, word vectors, a data set's folder or name"
+_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, pa.ArrowException, EOFError, OSError)
+
+
+class NoRows(InputError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -32,98 +37,105 @@ class Source:
     wanted: Sequence[str] = ()
     split: str | None = None
     class_names: bool = True
+    encoding: str | None = None
+
+    def batches(self) -> Iterator[Batch]:
+        found = None
+        try:
+            for found in (each for each in self._read() if each.table.num_rows):
+                yield found
+        except UnicodeError as error:
+            raise InputError(
+                f"{self.name} cannot be read as text ({error}). Name its encoding with "
+                "--encoding, such as cp1251, shift_jis or gbk, or save it as UTF-8."
+            ) from None
+        except _DAMAGE as error:
+            raise InputError(f"{self.name} is unreadable, damaged or misnamed: {error}") from None
+        if found is None:
+            raise NoRows(f"{self.name} has no rows. It needs a header, and rows below it.")
 
     def chunks(self) -> Iterator[pd.DataFrame]:
-        empty = True
-        try:
-            for chunk in self._read():
-                empty = empty and chunk.empty
-                yield from [] if chunk.empty else [chunk]
-        except UnicodeDecodeError as error:
-            raise InputError(
-                f"{self.name} is not text in one encoding ({error.reason}). Save it as UTF-8."
-            ) from None
-        except (zipfile.BadZipFile, pa.ArrowInvalid, EOFError) as error:
-            raise InputError(
-                f"{self.name} is damaged, or not what its suffix says: {error}"
-            ) from None
-        if empty:
-            raise InputError(f"{self.name} has no rows. It needs a header, and rows below it.")
+        for each in self.batches():
+            frame = each.frame(self.wanted)
+            if self.class_names and b"huggingface" in (each.table.schema.metadata or {}):
+                from datasets import Features
+
+                for name, feature in Features.from_arrow_schema(each.table.schema).items():
+                    if names := getattr(feature, "names", None):
+                        frame[name] = frame[name].map(dict(enumerate(names))).astype(object)
+            yield frame
 
     def table(self) -> pd.DataFrame:
         return pd.concat(self.chunks())
 
-    def _read(self) -> Iterator[pd.DataFrame]:
+    def _read(self) -> Iterator[Batch]:
         path = Path(self.name)
-        suffix = path.suffix.lower()
-        by_row: dict[str, Callable[[Path, Sequence[str]], Iterator[Row]]] = {
-            **dict.fromkeys((".csv", ".tsv", ".tab", ".txt"), text.read_delimited),
-            **dict.fromkeys((".jsonl", ".ndjson", ".json"), text.read_json_lines),
-            **dict.fromkeys((".xlsx", ".xlsm"), _read_excel),
-            ".vec": text.read_word_vectors,
-        }
-        known = suffix in (*by_row, ".parquet", ".npy", ".npz")
-        if path.is_dir() or not (path.exists() or known):
-            return self._from_arrow(_dataset_tables(self.name, self.split))
-        if not path.exists():
+        suffix = text.suffix_of(path)
+        if path.is_dir() or not (path.exists() or suffix in SUFFIXES):
+            yield from _numbered(_dataset_tables(self.name, self.split))
+        elif not path.exists():
             raise InputError(f"There is no file {self.name}. Check its name and folder.")
-        if not known:
-            raise InputError(
-                f"{self.name} has the suffix {suffix!r}. Save it as one of: {_FORMATS}."
-            )
-        if suffix == ".parquet":
-            file = pq.ParquetFile(path, pre_buffer=False, buffer_size=2**20)
-            batches = file.iter_batches(CHUNK_ROWS)
-            return self._from_arrow(pa.Table.from_batches([b], file.schema_arrow) for b in batches)
-        if suffix in (".npy", ".npz"):
-            return _read_arrays(path)
-        words = suffix == ".txt" and text.looks_like_word_vectors(path)
-        return _chunked((text.read_word_vectors if words else by_row[suffix])(path, self.wanted))
-
-    def _from_arrow(self, tables: Iterator[pa.Table]) -> Iterator[pd.DataFrame]:
-        start = 1
-        for table in tables:
-            frame = table.to_pandas(types_mapper=_arrow_unless_list, ignore_metadata=True)
-            if self.class_names and b"huggingface" in (table.schema.metadata or {}):
-                from datasets import Features
-
-                for name, feature in Features.from_arrow_schema(table.schema).items():
-                    if names := getattr(feature, "names", None):
-                        frame[name] = frame[name].map(dict(enumerate(names))).astype(object)
-            yield frame.set_axis(range(start, start := start + len(frame)))
+        elif suffix in _BINARY:
+            yield from _BINARY[suffix](path, self.wanted)
+        elif suffix in _TEXT:
+            with text.open_text(path, self.encoding) as file:
+                yield from _TEXT[suffix](file, self.wanted, path.name)
+        else:
+            raise InputError(f"{self.name} has the suffix {suffix!r}. Give one of: {_FORMATS}.")
 
 
-def _arrow_unless_list(kind: pa.DataType) -> Any:
-    """Arrow types keep integers with gaps as they are; lists are faster as numpy rows."""
-    return None if hasattr(kind, "value_type") else pd.ArrowDtype(kind)
+def _numbered(tables: Iterable[pa.Table]) -> Iterator[Batch]:
+    start = 1
+    for table in tables:
+        yield Batch(table, range(start, start := start + len(table)), typed=True)
 
 
-def _chunked(rows: Iterator[Row]) -> Iterator[pd.DataFrame]:
-    while block := list(islice(rows, CHUNK_ROWS)):
-        numbers, cells = zip(*block, strict=True)
-        yield pd.DataFrame(list(cells), index=list(numbers), dtype=object)
+def _read_arrow(path: Path, wanted: Sequence[str]) -> Iterator[Batch]:
+    with text.open_bytes(path) if text.compression(path) else pa.OSFile(str(path)) as raw:
+        if text.suffix_of(path) == ".arrow":
+            schema = (parts := pa.ipc.open_stream(raw)).schema
+        else:
+            file = pq.ParquetFile(raw, pre_buffer=False, buffer_size=2**20)
+            schema, parts = file.schema_arrow, file.iter_batches(batch.CHUNK_ROWS)
+        yield from _numbered(pa.Table.from_batches([part], schema) for part in parts)
 
 
-def _read_excel(path: Path, wanted: Sequence[str]) -> Iterator[Row]:
-    """The first sheet that has the wanted columns."""
+def _read_excel(path: Path, wanted: Sequence[str]) -> Iterator[Batch]:
+    """The first sheet that has the wanted columns or, failing that, vectors."""
     from openpyxl import load_workbook
 
-    book = load_workbook(path, read_only=True, data_only=True)
-    try:
+    with text.open_bytes(path) as file:
         sheets = []
-        for sheet in book.worksheets:
+        for sheet in load_workbook(file, read_only=True, data_only=True).worksheets:
             sheet.reset_dimensions()
-            rows = sheet.iter_rows(values_only=True)
-            head = list(islice(rows, HEADER_SEARCH))
+            head = list(islice(rows := sheet.iter_rows(values_only=True), HEADER_SEARCH))
             (found, *_, cells), place = find_header(head, wanted)
-            sheets.append(((found, cells > 0), place, chain(head, rows)))
-        _, place, grid = max(sheets, key=lambda sheet: sheet[0])
-        yield from records(enumerate(grid, 1), place, path.name)
-    finally:
-        book.close()
+            vectors = cells and (runs([*map(str, head[place])]) or any(map(is_list, chain(*head))))
+            sheets.append(
+                ((found, bool(vectors), cells > 0), place, chain(head, rows), sheet.title)
+            )
+        (found, *_), place, grid, title = max(sheets, key=lambda sheet: sheet[0])
+        if sum(sheet[0][2] for sheet in sheets) > 1:
+            warn(f"Of the sheets in {path.name}, only {title!r} is read.")
+        yield from grid_batches(enumerate(grid, 1), place, bool(found), path.name)
 
 
-def _read_arrays(path: Path) -> Iterator[pd.DataFrame]:
+def _read_word2vec(path: Path, wanted: Sequence[str]) -> Iterator[Batch]:
+    with text.open_bytes(path) as file:
+        if len(sizes := file.readline(40).split()) != 2 or not b"".join(sizes).isdigit():
+            raise EOFError("a .bin file must be word2vec's, which starts with its two sizes.")
+        count, size = int(sizes[0]), 4 * int(sizes[1])
+        words = (b"".join(iter(lambda: file.read(1).strip(b" "), b"")) for _ in range(count))
+        entries = ((word.lstrip(b"\n").decode(), file.read(size)) for word in words)
+        for rows, cells in blocks(enumerate(entries, 1)):
+            names, data = zip(*cells, strict=True)
+            if len(data[-1]) < size:
+                raise EOFError(f"it promises {count:,} words, and ends before.")
+            x = np.frombuffer(b"".join(data), "<f4").reshape(len(rows), -1)
+            yield Batch(pa.table({"word": names, "vector": lists_of(x)}), rows)
+
+
+def _read_arrays(path: Path, wanted: Sequence[str]) -> Iterator[Batch]:
     """Each array is a column, and one of two dimensions a column of vectors."""
     with tempfile.TemporaryDirectory() as scratch:
         files = {"vector": path}
@@ -133,27 +145,26 @@ def _read_arrays(path: Path) -> Iterator[pd.DataFrame]:
                     Path(n).stem: Path(archive.extract(n, scratch)) for n in archive.namelist()
                 }
         try:
-            shapes = {name: np.load(file, mmap_mode="r").shape for name, file in files.items()}
+            shapes = {n: shape for n in files if (shape := np.load(files[n], "r").shape)}
         except ValueError:
             raise InputError(
                 f"{path.name} holds Python objects or is damaged; pickles are never loaded. "
                 "Save numbers and strings only, for instance with np.asarray(words, dtype=str)."
             ) from None
-        shapes = {name: shape for name, shape in shapes.items() if shape}
         if len({shape[0] for shape in shapes.values()}) != 1 or max(map(len, shapes.values())) > 2:
             raise InputError(
                 f"{path.name} holds arrays of the shapes {shapes}. "
                 "Each must have one row for each item, and at most two dimensions."
             )
-        for start in range(0, next(iter(shapes.values()))[0], CHUNK_ROWS):
-            # A map for each chunk, so that the pages already read do not pile up.
-            parts = {
-                n: np.array(np.load(files[n], "r")[start : start + CHUNK_ROWS]) for n in shapes
-            }
-            frame = pd.DataFrame(
-                {n: list(part) if part.ndim == 2 else part for n, part in parts.items()}
-            )
-            yield frame.set_axis(frame.index + start + 1)
+
+        def column(name: str, start: int) -> pa.Array:
+            # A map for each batch, so that the pages already read do not pile up.
+            part = np.load(files[name], "r")[start : start + batch.CHUNK_ROWS]
+            part = np.array(part, part.dtype.newbyteorder("="))
+            return lists_of(part) if part.ndim == 2 else pa.array(part)
+
+        starts = range(0, next(iter(shapes.values()))[0], batch.CHUNK_ROWS)
+        yield from _numbered(pa.table({n: column(n, start) for n in shapes}) for start in starts)
 
 
 def _dataset_tables(name: str, split: str | None) -> Iterator[pa.Table]:
@@ -175,17 +186,19 @@ def _dataset_tables(name: str, split: str | None) -> Iterator[pa.Table]:
                 f"{name} has the splits {quoted(data)}, and no {split!r}. Choose with --split."
             )
         data = data[split]
-    metadata = data.features.arrow_schema.metadata
-    return (t.replace_schema_metadata(metadata) for t in data.with_format("arrow").iter(CHUNK_ROWS))
+    metadata, tables = data.features.arrow_schema.metadata, data.with_format("arrow")
+    return (table.replace_schema_metadata(metadata) for table in tables.iter(batch.CHUNK_ROWS))
 
 
-def find_column(frame: pd.DataFrame, name: str, source: str) -> str:
-    """The column's name as the file spells it; case and padding may differ."""
-    if name in frame.columns:
-        return name
-    matches = [column for column in frame.columns if column_key(column) == column_key(name)]
-    if len(matches) != 1:
-        raise InputError(
-            f"{source} has no single column {name!r}. Its columns are {quoted(frame.columns, 15)}."
-        )
-    return matches[0]
+_TEXT = {
+    **dict.fromkeys((".csv", ".tsv", ".tab", ".data", ".test", ""), text.read_delimited),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), text.read_json),
+    **dict.fromkeys((".txt", ".vec", ".dat"), text.read_spaced),
+}
+_BINARY = {
+    **dict.fromkeys((".parquet", ".arrow"), _read_arrow),
+    **dict.fromkeys((".xlsx", ".xlsm"), _read_excel),
+    **dict.fromkeys((".npy", ".npz"), _read_arrays),
+    ".bin": _read_word2vec,
+}
+SUFFIXES = {*_TEXT, *_BINARY} - {""}

@@ -1,18 +1,21 @@
-"""Finds the header in a grid of cells, as people lay one out, and names the cells below it."""
+"""Finds the header in a grid of cells, as people lay one out, and batches the cells below it."""
 
+import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
 from typing import Any
 
-from ..errors import InputError, quoted
+import pyarrow as pa
+
+from ..errors import InputError, quoted, warn
+from .batch import Batch, arrow, blocks
+from .columns import column_key, is_list, runs
+from .numbers import is_number, parsed_vectors
 
 HEADER_SEARCH = 60
-# A row's number in its file, and its cells by column name.
-Row = tuple[int, dict[str, Any]]
-
-
-def column_key(name: object) -> str:
-    return " ".join(str(name).split()).casefold()
+# Each row's number in its file, and its cells.
+Grid = Iterator[tuple[int, Sequence[Any]]]
 
 
 def _blank(cell: object) -> bool:
@@ -23,7 +26,7 @@ def find_header(grid: list[Sequence[Any]], wanted: Sequence[str]) -> tuple[tuple
     """How convincing the best header is, and its place: a title or notes may stand above it."""
     filled = [sum(not _blank(cell) for cell in row) for row in grid]
     usual = Counter(count for count in filled if count).most_common(1)
-    keys = {column_key(name) for name in wanted}
+    keys = {column_key(part) for name in wanted for part in (name, *name.split(":"))}
     found = [len(keys & {column_key(cell) for cell in row}) for row in grid]
     wide = [i for i, count in enumerate(filled) if count and count >= min(usual[0][0], 2)]
     if not wide:
@@ -34,33 +37,53 @@ def find_header(grid: list[Sequence[Any]], wanted: Sequence[str]) -> tuple[tuple
     return (found[place], agrees, -place, filled[place]), place
 
 
-def records(
-    grid: Iterable[tuple[int, Sequence[Any]]], header_place: int, file: str
-) -> Iterator[Row]:
-    """The rows below the header, without blank ones and repeats of the header."""
-    header: list[Any] = []
-    names: list[str] = []
-    for place, (line, cells) in enumerate(grid):
-        if place < header_place or all(map(_blank, cells)):
-            continue
-        if not names:
-            header = list(cells)
-            while _blank(header[-1]):
-                header.pop()
-            names = [
-                f"unnamed_{j + 1}" if _blank(c) else str(c).strip() for j, c in enumerate(header)
-            ]
-            if twice := [name for name, count in Counter(names).items() if count > 1]:
-                raise InputError(
-                    f"{file} has more than one column named {quoted(twice)}. Rename one."
-                )
-        elif not all(map(_blank, cells[len(names) :])):
+def grid_batches(grid: Grid, place: int, found: bool, file: str) -> Iterator[Batch]:
+    """The rows below the header at `place`. `found` says that it names a wanted column."""
+    grid = (row for row in islice(grid, place, None) if not all(map(_blank, row[1])))
+    if not (head := list(islice(grid, 2))):
+        return
+    header = list(head[0][1])
+    while _blank(header[-1]):
+        header.pop()
+    names = ["" if _blank(cell) else str(cell).strip() for cell in header]
+    numeric = [[is_number(c) or is_list(c) for c in row[: len(names)]] for _, row in head]
+    numbers = [name for name in names if is_number(name) or is_list(name)]
+    counted = all(map(str.isdigit, numbers)) and runs(numbers) == [numbers]
+    bare = bool(numbers) and not found and not counted and numeric[0] == numeric[-1]
+    if bare and not (len(names) > 1 and all(map(is_number, names))):
+        raise InputError(
+            f"{file} seems to have no header: line {head[0][0]} holds {quoted(names, 5)}. "
+            "Add a first row that names the columns."
+        )
+    for rows, cells in blocks(_body(chain(head[not bare :], grid), header, bare, file)):
+        if bare:
+            warn(f"{file} has no header, so all {len(names)} numbers of a row are its vector.")
+            lists = parsed_vectors([list(map(str, row)) for row in cells], rows, file)
+            yield Batch(pa.table({"vector": lists}), rows, bare=True)
+        else:
+            yield Batch(pa.table(list(map(arrow, zip(*cells, strict=True))), names=names), rows)
+
+
+def _body(grid: Grid, header: list[Any], bare: bool, file: str) -> Grid:
+    """Rows of the header's length, without repeats of the header and a last row of totals."""
+    held: list[Any] = []
+    total, width = 0.0, len(header)
+    for line, cells in grid:
+        if not all(map(_blank, cells[width:])):
             raise InputError(
-                f"{file}, line {line}: {len(cells)} cells under {len(names)} column names. Name "
+                f"{file}, line {line}: {len(cells)} cells under {width} column names. Name "
                 "every column, and put a cell that holds the delimiter in quotation marks."
             )
-        elif list(cells[: len(names)]) != header:
-            yield (
-                line,
-                dict(zip(names, [*cells, *[None] * (len(names) - len(cells))], strict=False)),
-            )
+        if (cells := [*cells[:width], *[None] * (width - len(cells))]) != header or bare:
+            yield from held
+            held = [(line, cells)]
+            total += float(cells[-1]) if is_number(cells[-1]) else 0
+    for line, cells in held:
+        label, *rest = (cell for cell in cells if not _blank(cell))
+        adds_up = is_number(cells[-1]) and math.isclose(total, 2 * float(cells[-1]), rel_tol=1e-3)
+        named = column_key(label).rstrip(":") in ("total", "totals", "grand total", "sum")
+        sums = all(is_number(str(cell).replace(",", "")) for cell in rest)
+        if named and sums and (adds_up or len(rest) < width - 1):
+            warn(f"Row {line} of {file} is a total, and is left out.")
+        else:
+            yield line, cells

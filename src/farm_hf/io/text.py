@@ -1,139 +1,190 @@
-"""Reads files of text lines: delimited tables, JSON Lines and word vectors."""
+"""Reads files of text lines: delimited tables, JSON, word vectors and matrices."""
 
 import csv
+import io
 import json
 import re
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from contextlib import contextmanager, suppress
+from itertools import chain, filterfalse, islice, pairwise
 from pathlib import Path
 from typing import Any, TextIO
 
 import chardet
-import numpy as np
+import fsspec
+import pandas as pd
+import pyarrow as pa
 
-from ..errors import InputError
-from .rows import HEADER_SEARCH, Row, find_header, records
+from ..errors import InputError, warn
+from .batch import Batch, arrow, blocks
+from .numbers import is_number, parsed_vectors
+from .rows import HEADER_SEARCH, Grid, find_header, grid_batches
 
-_SAMPLE_BYTES = 2**22
-_DELIMITERS = ",\t;|"
-# A spreadsheet would run such a cell as a formula, so the writer puts an apostrophe before it.
-FORMULA = re.compile(r"'*[=+\-@\t\r]")
-
-
-def open_text(path: Path) -> TextIO:
-    with path.open("rb") as file:
-        encodings = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
-        found = chardet.detect(
-            file.read(_SAMPLE_BYTES), max_bytes=_SAMPLE_BYTES, include_encodings=encodings
-        )
-    return path.open(encoding=found["encoding"], newline="")
+# Among more code pages than one, a guess often takes French or Italian for Cyrillic.
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_STRAY_QUOTE = re.compile(r'(^|\t)"(?!([^"\t]|"")*"(\t|\r?$))')
 
 
-def read_delimited(path: Path, wanted: Sequence[str]) -> Iterator[Row]:
+def compression(path: Path) -> str | None:
+    return fsspec.utils.infer_compression(path.name)
+
+
+def suffix_of(path: Path) -> str:
+    return (Path(path.stem) if compression(path) else path).suffix.lower()
+
+
+@contextmanager
+def open_bytes(path: Path, mode: str = "rb") -> Iterator[Any]:
+    # Not fsspec.open, which takes brackets and colons in a file's name for a pattern or a URL.
+    with path.open(mode) as raw, fsspec.compression.compr[compression(path)](raw, mode=mode) as f:
+        yield f
+
+
+@contextmanager
+def open_text(path: Path, encoding: str | None = None) -> Iterator[TextIO]:
+    if not encoding:
+        with open_bytes(path) as file:
+            lines = [*file.readlines(4096), *islice(filterfalse(bytes.isascii, file), 200)]
+        sample = b"".join(lines)
+        found = chardet.detect(sample, max_bytes=len(sample) + 1, include_encodings=_ENCODINGS)
+        encoding = found["encoding"] or "utf-8"
+        if not encoding.lower().startswith("utf") and (
+            word := re.search(rb"\w*[\x80-\xff]+\w*", sample)
+        ):
+            warn(
+                f"{path.name} is not UTF-8 and is read as {encoding}, which gives words such as "
+                f"{word[0][:40].decode(encoding)!r}. If that is wrong, pass --encoding."
+            )
+    with open_bytes(path) as file:
+        yield io.TextIOWrapper(file, encoding, newline="")
+
+
+def inert(cell: Any) -> Any:
+    """Text that a spreadsheet would run as a formula, behind an apostrophe."""
+    runs = isinstance(cell, str) and _FORMULA.match(cell) and not is_number(cell.lstrip("'"))
+    return f"'{cell}" if runs else cell
+
+
+def read_delimited(file: TextIO, wanted: Sequence[str], name: str) -> Iterator[Batch]:
+    """By the csv module: at a stray quotation mark, Arrow's reader merges rows in silence."""
     csv.field_size_limit(2**31 - 1)
-    with open_text(path) as file:
-        head = list(islice(file, HEADER_SEARCH))
-        # The right delimiter shows the wanted columns or, failing that, the fullest header.
-        headers = {d: find_header(list(csv.reader(head, delimiter=d)), wanted) for d in _DELIMITERS}
-        delimiter = max(headers, key=lambda d: headers[d][0])
-        reader = csv.reader(chain(head, file), delimiter=delimiter, strict=True)
+    head = list(islice(file, HEADER_SEARCH))
+    # The right delimiter shows the wanted columns or, failing that, the fullest header.
+    headers = {d: find_header(list(csv.reader(head, delimiter=d)), wanted) for d in ",\t;|"}
+    delimiter = max(headers, key=lambda d: headers[d][0])
+    (found, *_), place = headers[delimiter]
+    file.seek(0)
+    plain = delimiter == "\t" and _is_unquoted(islice(file, place, None))
+    file.seek(0)
+    reader = csv.reader(file, delimiter=delimiter, strict=True, quotechar=None if plain else '"')
 
-        def numbered() -> Iterator[tuple[int, list[str]]]:
-            line = 1
-            try:
-                for cells in reader:
-                    # A table pasted from a chat or a web page may end in a code fence.
-                    yield line, [] if cells == ["```"] else [_unescaped(cell) for cell in cells]
-                    line = reader.line_num + 1
-            except csv.Error as error:
-                raise InputError(
-                    f"{path.name}, line {line}: a quotation mark is out of place ({error}). Put "
-                    "the whole cell in quotation marks, and double those inside it."
-                ) from None
+    def numbered() -> Grid:
+        line = 1
+        try:
+            for cells in reader:
+                if "'" in "".join(cells):
+                    cells = [c[1:] if c[:1] == "'" and inert(c[1:]) == c else c for c in cells]
+                # A table pasted from a chat or a web page may end in a code fence.
+                yield line, [] if cells == ["```"] else cells
+                line = reader.line_num + 1
+        except csv.Error as error:
+            raise InputError(
+                f"{name}, line {line}: a quotation mark is out of place ({error}). Put the whole "
+                "cell in quotation marks, and double those inside it."
+            ) from None
 
-        yield from records(numbered(), headers[delimiter][1], path.name)
-
-
-def _unescaped(cell: str) -> str:
-    return cell[1:] if cell[:1] == "'" and FORMULA.match(cell) else cell
-
-
-def read_json_lines(path: Path, wanted: Sequence[str]) -> Iterator[Row]:
-    """One object on each line or, read whole, one array of objects."""
-    with open_text(path) as file:
-        lines: Iterator[tuple[int, str]] = (
-            (n, line) for n, line in enumerate(file, 1) if line.strip()
-        )
-        first = list(islice(lines, 1))
-        if first and first[0][1].lstrip().startswith("["):
-            whole = "".join(line for _, line in chain(first, lines))
-            items: Any = enumerate(_json(whole, path, 1), 1)
-        else:
-            items = ((n, _json(line, path, n)) for n, line in chain(first, lines))
-        for number, item in items:
-            if not isinstance(item, dict):
-                raise InputError(
-                    f"{path.name}, record {number}: expected an object of named values."
-                )
-            yield number, item
+    return grid_batches(numbered(), place, bool(found), name)
 
 
-def _json(text: str, path: Path, line: int) -> Any:
+def _is_unquoted(lines: Iterator[str]) -> bool:
+    """Whether a line that is a whole row, as its neighbours are, opens a quote and leaves it so."""
+    header = next(lines)
+    padded, tabs = chain([header], filter(str.strip, lines), [header]), header.count("\t")
+    return any(
+        '"' in b and _STRAY_QUOTE.search(b) and {n.count("\t") for n in (a, b, c)} == {tabs}
+        for (a, b), (_, c) in pairwise(pairwise(padded))
+    )
+
+
+def read_json(file: TextIO, wanted: Sequence[str], name: str) -> Iterator[Batch]:
+    """One object on each line or, read whole, any layout that pandas' `to_json` writes."""
+    lines = ((n, line) for n, line in enumerate(file, 1) if line.strip())
+    head = list(islice(lines, 2))
+    first = head[0][1].strip() if head else "{}"
+    items: Any = ((n, _json(line, name, n)) for n, line in chain(head, lines))
+    if first[0] + first[-1] != "{}" or (len(head) == 1 and ".jsonl" not in name.lower()):
+        file.seek(0)
+        items = enumerate(_records(_json(file.read(), name, 1), wanted), 1)
+    for rows, records in blocks(items):
+        for row in (n for n, one in zip(rows, records, strict=True) if not isinstance(one, dict)):
+            raise InputError(f"{name}, record {row}: expected an object of named values.")
+        names = dict.fromkeys(chain.from_iterable(records))
+        yield Batch(pa.table({n: arrow([one.get(n) for one in records]) for n in names}), rows)
+
+
+def _records(whole: Any, wanted: Sequence[str]) -> list[Any]:
+    if not isinstance(whole, dict):
+        return whole if isinstance(whole, list) else [whole]
+    if isinstance(data := whole.get("data"), list) and "columns" in whole:
+        return [dict(zip(whole["columns"], row, strict=False)) for row in data]
+    if isinstance(data, list) and data and isinstance(data[0], dict):
+        return data
+    with suppress(ValueError):
+        if (kinds := set(map(type, whole.values()))) == {dict} or (
+            kinds == {list} and len(whole) > 1
+        ):
+            frame = pd.DataFrame(whole, dtype=object)
+            by_row = {*wanted} & {*frame.index} or (
+                not str(frame.index[0]).isdigit() and frame.columns[0].isdigit()
+            )
+            return list(whole.values()) if by_row else frame.to_dict("records")
+    return [whole]
+
+
+def _json(text: str, name: str, line: int) -> Any:
     try:
         return json.loads(text.rstrip(), strict=False)
     except json.JSONDecodeError as error:
         raise InputError(
-            f"{path.name}, line {line + error.lineno - 1}: not valid JSON ({error.msg}). "
+            f"{name}, line {line + error.lineno - 1}: not valid JSON ({error.msg}). "
             "Write one whole object on each line."
         ) from None
 
 
-def looks_like_word_vectors(path: Path) -> bool:
-    with open_text(path) as file:
-        lines = list(islice(filter(str.strip, file), 2))
-    return bool(lines) and all(_trailing_numbers(_tokens(line)) for line in lines)
-
-
-def read_word_vectors(path: Path, wanted: Sequence[str]) -> Iterator[Row]:
-    """GloVe or word2vec text, as the columns `word` and `vector`. A word may hold spaces."""
-    with open_text(path) as file:
-        lines: Iterator[tuple[int, list[str]]] = (
-            (n, _tokens(line)) for n, line in enumerate(file, 1) if line.strip()
-        )
-        head, promised = list(islice(lines, 50)), None
-        if head and len(head[0][1]) == 2 and all(token.isdigit() for token in head[0][1]):
-            promised, width = map(int, head.pop(0)[1])
-        else:
-            widths = [_trailing_numbers(tokens) for _, tokens in head]
-            width = max(widths, key=widths.count, default=0)
+def read_spaced(file: TextIO, wanted: Sequence[str], name: str) -> Iterator[Batch]:
+    """GloVe or word2vec text, whose words may hold spaces; what `np.savetxt` writes; or a table."""
+    # Not str.split(): a no-break space is part of a word.
+    split = re.compile(r"[ \t]+").split
+    lines = ((n, split(s.rstrip(" \t\r\n"))) for n, s in enumerate(file, 1) if s.strip())
+    head, promised = list(islice(lines, 50)), None
+    body = [tokens[not tokens[0] :] for _, tokens in head if tokens[0] != "#"]
+    widths = [[*map(is_number, reversed(tokens[1:])), False].index(False) for _, tokens in head]
+    width, numeric = max(widths, key=widths.count, default=0), all(map(is_number, chain(*body)))
+    if (
+        head
+        and len(top := head[0][1]) == 2
+        and "".join(top).isdigit()
+        and (width > 1 or not numeric)
+    ):
+        promised, width = map(int, head.pop(0)[1])
+    # Whole numbers that never repeat, before numbers that are not whole, are the names of nodes.
+    ids = {tokens[0] for tokens in body if tokens[0].isdigit()}
+    named = len(ids) == len(body) and not all(tokens[-1].isdigit() for tokens in body)
+    if body and numeric and promised is None and not named:
+        matrix = ((n, t[not t[0] :]) for n, t in chain(head, lines) if t[0] != "#")
+        for rows, cells in blocks(matrix):
+            yield Batch(pa.table({"vector": parsed_vectors(cells, rows, name)}), rows, bare=True)
+    elif ".vec" not in name.lower() and not (widths and all(widths[:2])):
+        file.seek(0)
+        yield from read_delimited(file, wanted, name)
+    else:
         count = 0
-        for count, (number, tokens) in enumerate(chain(head, lines), 1):  # noqa: B007
-            try:
-                if not 0 < width < len(tokens):
-                    raise ValueError
-                vector = np.array(tokens[-width:], dtype=np.float32)
-            except ValueError:
-                raise InputError(
-                    f"{path.name}, line {number}: expected a word and {width} numbers, with "
-                    "spaces between them. Repair or remove that line."
-                ) from None
-            yield number, {"word": " ".join(tokens[:-width]), "vector": vector}
+        for rows, cells in blocks(chain(head, lines)):
+            vectors = parsed_vectors([tokens[1:][-width:] for tokens in cells], rows, name)
+            words, count = [" ".join(tokens[:-width]) for tokens in cells], count + len(rows)
+            yield Batch(pa.table({"word": words, "vector": vectors}), rows)
         if promised not in (None, count):
             raise InputError(
-                f"{path.name} promises {promised:,} words on its first line and has {count:,}. "
-                "If it was cut short on purpose, delete that line."
+                f"{name} promises {promised:,} words and has {count:,}. Copy it again."
             )
-
-
-def _tokens(line: str) -> list[str]:
-    # Not str.split(): a no-break space is part of a word.
-    return re.split(r"[ \t]+", line.rstrip(" \t\r\n"))
-
-
-def _trailing_numbers(tokens: list[str]) -> int:
-    for count, token in enumerate(reversed(tokens[1:])):
-        try:
-            float(token)
-        except ValueError:
-            return count
-    return len(tokens) - 1

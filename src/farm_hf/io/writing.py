@@ -1,248 +1,272 @@
-"""Writes a stream of DataFrames in the format that a file's suffix names."""
+"""Writes a stream of Arrow batches in the format that a file's suffix names."""
 
 import csv
-import json
+import io
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
+from datetime import date, time, timedelta
+from decimal import Decimal
+from itertools import chain, count
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ..errors import InputError, quoted, warn
-from .columns import is_number
-from .text import FORMULA
+from .batch import MIXED, Batch, as_json, as_text, values
+from .numbers import shortest, vectors_of
+from .text import compression, inert, open_bytes, suffix_of
 
-# Each chunk, and which of its columns hold the vectors: one of lists, or a run of numbers.
-Chunks = Iterable[tuple[pd.DataFrame, list[str]]]
-_EXCEL_ROWS = 1_048_575
+Batches = Iterator[Batch]
+_EXCEL_ROWS = 2**20
 
 
-def writer_for(path: Path) -> Callable[[Path, Chunks], None]:
-    writers: dict[str, Callable[[Path, Chunks], None]] = {
-        ".csv": _write_delimited,
-        ".tsv": _write_delimited,
-        ".jsonl": _write_json_lines,
-        ".parquet": _write_parquet,
-        ".xlsx": _write_excel,
-        ".npy": _write_npy,
-        ".npz": _write_npz,
-        ".txt": _write_word_vectors,
-        ".vec": _write_word_vectors,
-    }
-    if path.suffix.lower() not in writers:
+def writer_for(path: Path) -> Callable[[Path, Batches], None]:
+    """A writer for `path`, unless writing there is sure to fail or to lose something."""
+    write = (_TEXT if compression(path) else _TEXT | _BINARY).get(suffix_of(path))
+    if not write:
         raise InputError(
-            f"Cannot write {path.name}. End its name with one of {quoted(writers, 9)}."
+            f"Cannot write {path.name}. End its name with one of {quoted(_TEXT | _BINARY, 20)}."
         )
-    return writers[path.suffix.lower()]
+    if write is _write_excel and zipfile.is_zipfile(path):
+        from openpyxl import load_workbook
+
+        with path.open("rb") as file:
+            if len(sheets := load_workbook(file, read_only=True).sheetnames) > 1:
+                raise InputError(f"{path} would lose sheets of {quoted(sheets)}. Write a new file.")
+    return write
 
 
-def _aligned(chunks: Chunks) -> Iterator[tuple[pd.DataFrame, list[str]]]:
-    """Every chunk under the first one's columns; JSON records may each have their own."""
-    names: list[str] = []
-    for frame, vector in chunks:
-        names = names or list(frame.columns)
-        if late := [name for name in frame.columns if name not in names]:
+def _names(batch: Batch) -> list[str]:
+    """For the formats that need a distinct name for each column."""
+    names: dict[str, None] = {}
+    for name in batch.columns:
+        if name in names:
+            new = (f"{name}.{i}" for i in count(1))
+            name = next(each for each in new if each not in (*names, *batch.columns))
+            warn(f"A second column of the same name is written as {name!r}.")
+        names[name] = None
+    return list(names)
+
+
+def _plain(column: pa.ChunkedArray) -> list[Any]:
+    """Cells for a text format: NaN is empty, and a float32 has only the digits that it needs."""
+    if column.type == pa.float32():
+        column = shortest(column)
+    elif hasattr(column.type, "value_field") and column.type.value_type == pa.float32():
+        column = column.cast(pa.large_list(pa.string())).cast(pa.large_list(pa.float64()))
+    return [None if isinstance(c, float) and c != c else c for c in values(column)]
+
+
+def _grid(batches: Batches) -> Iterator[Any]:
+    """The header, then the rows under the first batch's columns; JSON records may each differ."""
+    names = None
+    for batch in batches:
+        table = batch.table
+        if batch.bare:
+            yield from _plain(table[0])
+            continue
+        if names is None:
+            yield (names := table.column_names)
+        if late := set(table.column_names) - set(names):
             raise InputError(
-                f"The field {quoted(late)} first appears after row {frame.index[0] - 1}. "
-                "Give every record the same fields, or write .jsonl."
+                f"The field {quoted(late)} first appears after row {batch.rows[0] - 1}. "
+                "Give every record the same fields, or write .jsonl or .parquet."
             )
-        yield frame.reindex(columns=names), vector
+        columns = list(map(_plain, table.columns))
+        if table.column_names != names:
+            given = dict(zip(table.column_names, columns, strict=True))
+            columns = [given.get(name, [None] * len(table)) for name in names]
+        yield from zip(*columns, strict=True)
 
 
-def _plain(cell: Any) -> Any:
-    """A cell in JSON's types. A float32 gets the shortest digits that give it back."""
-    if isinstance(cell, np.ndarray):
-        return (cell.astype(str).astype(float) if cell.dtype == np.float32 else cell).tolist()
-    if isinstance(cell, (list, dict)):
-        return cell
-    if pd.isna(cell):
-        return None
-    if isinstance(cell, np.float32):
-        return float(str(cell))
-    return cell.item() if isinstance(cell, np.generic) else cell
+def _text_file(path: Path, stack: ExitStack) -> io.TextIOWrapper:
+    raw = stack.enter_context(open_bytes(path, "wb"))
+    return stack.enter_context(io.TextIOWrapper(raw, "utf-8", newline=""))
 
 
-def _rows(frame: pd.DataFrame) -> Iterator[list[Any]]:
-    columns = [
-        c.to_numpy(dtype=None if isinstance(c.dtype, np.dtype) else object)
-        for _, c in frame.items()
-    ]
-    return ([_plain(cell) for cell in row] for row in zip(*columns, strict=True))
+def _write_delimited(path: Path, batches: Batches) -> None:
+    with ExitStack() as stack:
+        delimiter = "," if suffix_of(path) == ".csv" else "\t"
+        csv.writer(_text_file(path, stack), delimiter=delimiter).writerows(
+            [c if c is None or type(c) is float else inert(as_text(c)) for c in row]
+            for row in _grid(batches)
+        )
 
 
-def _text(cell: Any) -> Any:
-    return (
-        json.dumps(cell, ensure_ascii=False, default=str)
-        if isinstance(cell, (list, dict))
-        else cell
-    )
+def _write_json_lines(path: Path, batches: Batches) -> None:
+    with ExitStack() as stack:
+        file = _text_file(path, stack)
+        for batch in batches:
+            names, rows = _names(batch), zip(*map(_plain, batch.table.columns), strict=True)
+            file.writelines(as_json(dict(zip(names, row, strict=True))) + "\n" for row in rows)
 
 
-def inert(cell: Any) -> Any:
-    """Text that a spreadsheet would run as a formula, behind an apostrophe."""
-    return (
-        f"'{cell}"
-        if isinstance(cell, str) and FORMULA.match(cell) and not is_number(cell)
-        else cell
-    )
+def _write_word_vectors(path: Path, batches: Batches) -> None:
+    """`.vec` starts with word2vec's count line; `.txt` is GloVe's form, or `np.savetxt`'s."""
+    rows, counted = 0, suffix_of(path) == ".vec"
+    with ExitStack() as stack, tempfile.TemporaryFile("w+", -1, "utf-8", dir=path.parent) as body:
+        for batch in batches:
+            others = [name for name in batch.columns if name not in batch.vector]
+            words = [values(batch.table[batch.columns.index(name)]) for name in others]
+            if not counted <= len(others) <= 1 or {*"\r\n"} & {*"".join(map(str, chain(*words)))}:
+                raise InputError(
+                    "Word vectors hold one word on one line for each vector, but the other "
+                    f"columns are {quoted(others) or 'none'}. Write .csv or .parquet."
+                )
+            x = vectors_of(batch, batch.vector, path.name)
+            lines = zip(*words, map(" ".join, x.astype(str)), strict=True)
+            body.writelines(" ".join(map(str, line)) + "\n" for line in lines)
+            rows += len(x)
+        (file := _text_file(path, stack)).write(f"{rows} {x.shape[1]}\n" * counted)
+        body.seek(0)
+        shutil.copyfileobj(body, file)
 
 
-def _write_delimited(path: Path, chunks: Chunks) -> None:
-    with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, delimiter="\t" if path.suffix.lower() == ".tsv" else ",")
-        for i, (frame, _) in enumerate(_aligned(chunks)):
-            rows = chain([] if i else [list(frame.columns)], _rows(frame))
-            writer.writerows([inert(_text(cell)) for cell in row] for row in rows)
-
-
-def _write_json_lines(path: Path, chunks: Chunks) -> None:
-    with path.open("w", encoding="utf-8") as file:
-        for frame, _ in chunks:
-            for row in _rows(frame):
-                file.write(_text(dict(zip(frame.columns, row, strict=True))) + "\n")
-
-
-def _write_parquet(path: Path, chunks: Chunks) -> None:
-    # A column that starts empty, or with whole numbers, shows its type only later.
-    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-        parts = []
-        for i, (frame, _) in enumerate(_aligned(chunks)):
-            parts.append(Path(scratch, f"{i}.parquet"))
-            pq.write_table(
-                pa.table({str(n): _arrow(c) for n, c in frame.items()}),
-                parts[-1],
-                compression="none",
-            )
-        try:
-            schema = pa.unify_schemas(
-                [pq.read_schema(part) for part in parts], promote_options="permissive"
-            )
-        except pa.ArrowTypeError as error:
-            raise InputError(
-                f"A column changes its type part-way ({error}). Write .csv or .jsonl."
-            ) from None
-        with pq.ParquetWriter(path, schema) as writer:
-            for part in parts:
-                writer.write_table(pq.read_table(part).cast(schema))
-
-
-def _arrow(column: pd.Series) -> pa.Array:
-    try:
-        return pa.array(column, from_pandas=True)
-    except (pa.ArrowInvalid, pa.ArrowTypeError):  # numbers and text in one column, as Excel allows
-        return pa.array([None if _plain(c) is None else str(_text(_plain(c))) for c in column])
-
-
-def _write_excel(path: Path, chunks: Chunks) -> None:
+def _write_excel(path: Path, batches: Batches) -> None:
     from openpyxl import Workbook
     from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
 
     book = Workbook(write_only=True)
-    sheet, count = book.create_sheet(), 0
+    sheet = book.create_sheet()
 
     def cell(value: Any) -> Any:
-        if not isinstance(value := _text(value), str):
+        """Excel has 15 digits, milliseconds, no zones and no years before 1900; text has all."""
+        if value is None or (isinstance(value, (bool, date, time, timedelta)) and not (
+            getattr(value, "tzinfo", None) or getattr(value, "year", 1900) < 1900
+            or any(text[3:].strip("0") for text in str(value).split(".")[1:])
+        )):  # fmt: skip
             return value
-        if len(value) > 32_767 or ILLEGAL_CHARACTERS_RE.search(value):
-            raise InputError(f"Excel cannot hold the cell {value[:40]!r}. Write .csv or .parquet.")
-        made = WriteOnlyCell(sheet, value)
-        made.data_type = "s"  # never a formula
+        if len(text := as_text(value)) > 32_767 or ILLEGAL_CHARACTERS_RE.search(text):
+            raise InputError(f"Excel cannot hold the cell {text[:40]!r}. Write .csv or .parquet.")
+        short = isinstance(value, (int, Decimal)) and len(Decimal(value).as_tuple().digits) <= 15
+        made = WriteOnlyCell(sheet, text)
+        made.data_type = "n" if short or (type(value) is float and np.isfinite(value)) else "s"
         return made
 
-    for frame, _ in _aligned(chunks):
-        for row in chain([] if count else [list(frame.columns)], _rows(frame)):
-            sheet.append([cell(value) for value in row])
-        if (count := count + len(frame)) > _EXCEL_ROWS:
-            raise InputError(f"Excel holds at most {_EXCEL_ROWS:,} rows. Write .csv or .parquet.")
+    with closing(sheet):
+        for number, row in enumerate(_grid(batches), 1):
+            if number > _EXCEL_ROWS:
+                raise InputError(f"Excel holds {_EXCEL_ROWS:,} rows. Write .csv or .parquet.")
+            sheet.append(list(map(cell, row)))
     book.save(path)
 
 
-def _vectors(frame: pd.DataFrame, vector: list[str]) -> np.ndarray:
-    return np.stack(frame[vector[0]].tolist()) if len(vector) == 1 else frame[vector].to_numpy()
+def _one_type(column: pa.ChunkedArray) -> Any:
+    if column.type != MIXED:
+        return column
+    with suppress(pa.ArrowException, OverflowError):
+        return pa.array(values(column))
+    return pa.array([None if cell is None else as_text(cell) for cell in values(column)])
 
 
-def _write_array(
-    file: IO[bytes], blocks: Iterable[np.ndarray], dtype: np.dtype, shape: tuple
-) -> None:
-    header = {"descr": np.lib.format.dtype_to_descr(dtype), "fortran_order": False, "shape": shape}
-    np.lib.format.write_array_header_1_0(file, header)
-    for block in blocks:
-        file.write(block.astype(dtype).tobytes())
-
-
-def _write_arrays(
-    path: Path, chunks: Iterable[dict[str, np.ndarray]], open_member: Callable
-) -> None:
-    """An array's header comes first and needs its length, so the blocks wait on disk."""
-    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-        files: dict[str, list[Path]] = {}
-        for i, arrays in enumerate(chunks):
-            for j, (name, array) in enumerate(arrays.items()):
-                files.setdefault(name, []).append(Path(scratch, f"{i}-{j}.npy"))
-                np.save(files[name][-1], array)
-        for name, parts in files.items():
-            kinds, shapes = zip(
-                *((a.dtype, a.shape) for a in (np.load(p, "r") for p in parts)), strict=True
+def _one_schema(path: Path, batches: Batches) -> Batches:
+    """A column that starts empty, or with whole numbers, shows its type only later."""
+    with tempfile.TemporaryFile(dir=path.parent) as spool:
+        schemas = []
+        for batch in batches:
+            columns, metadata = (
+                list(map(_one_type, batch.table.columns)),
+                batch.table.schema.metadata,
             )
-            shape = (sum(each[0] for each in shapes), *shapes[0][1:])
-            with open_member(name) as file:
-                _write_array(file, map(np.load, parts), np.result_type(*set(kinds)), shape)
+            table = pa.table(columns, names=_names(batch), metadata=metadata)
+            schemas.append(table.schema)
+            with pa.ipc.new_stream(spool, table.schema) as stream:
+                stream.write_table(table)
+        spool.seek(0)
+        try:
+            empty = pa.unify_schemas(schemas, promote_options="permissive").empty_table()
+            for _ in schemas:
+                parts = [empty, pa.ipc.open_stream(spool).read_all()]
+                yield replace(batch, table=pa.concat_tables(parts, promote_options="permissive"))
+        except pa.ArrowException as error:
+            raise InputError(
+                f"A column changes its type part-way ({error}). Write .csv or .jsonl."
+            ) from None
 
 
-def _write_npy(path: Path, chunks: Chunks) -> None:
-    def arrays() -> Iterator[dict[str, np.ndarray]]:
-        for i, (frame, vector) in enumerate(chunks):
-            if not i and (others := [name for name in frame.columns if name not in vector]):
-                warn(
-                    "A .npy file holds the vectors alone, in the rows' order, without "
-                    f"{quoted(others)}."
-                )
-            yield {"vector": _vectors(frame, vector)}
-
-    _write_arrays(path, arrays(), lambda _: path.open("wb"))
-
-
-def _write_npz(path: Path, chunks: Chunks) -> None:
-    def arrays(frame: pd.DataFrame, vector: list[str]) -> dict[str, np.ndarray]:
-        others = {str(n): _without_objects(c) for n, c in frame.items() if n not in vector}
-        return others | {vector[0] if len(vector) == 1 else "vector": _vectors(frame, vector)}
-
-    with zipfile.ZipFile(path, "w") as archive:
-        blocks = (arrays(*chunk) for chunk in _aligned(chunks))
-        _write_arrays(path, blocks, lambda name: archive.open(f"{name}.npy", "w", force_zip64=True))
+def _write_arrow(path: Path, batches: Batches) -> None:
+    batches = chain([first := next(batches)], batches)
+    if not first.typed or len(set(first.columns)) < len(first.columns):
+        batches = _one_schema(path, batches)
+        batches = chain([first := next(batches)], batches)
+    # Looking for repeats among erased values takes most of the time, and finds none.
+    schema, others = first.table.schema, [*{*first.table.column_names} - {*first.vector}]
+    with (
+        pa.ipc.new_stream(str(path), schema)
+        if suffix_of(path) == ".arrow"
+        else pq.ParquetWriter(path, schema, use_dictionary=others)
+    ) as writer:
+        for batch in batches:
+            writer.write_table(batch.table)
 
 
-def _without_objects(column: pd.Series) -> np.ndarray:
-    cells = [_text(_plain(cell)) for cell in column]
-    array = np.array(cells)
-    return (
-        array if array.dtype != object else np.array(["" if c is None else str(c) for c in cells])
-    )
+def _array(column: Any) -> np.ndarray:
+    """A column without Python objects, which numpy could only pickle."""
+    if pa.types.is_fixed_size_list(column.type) and not column.null_count:
+        return _array(pa.compute.list_flatten(column)).reshape(len(column), -1)
+    if not column.null_count and (array := np.asarray(column)).dtype != object:
+        return array
+    if pa.types.is_floating(column.type):
+        return np.asarray(column)
+    if column.type == pa.binary():
+        return np.array(values(column.fill_null(b"")))
+    return np.array(["" if cell is None else as_text(cell) for cell in values(column)])
 
 
-def _write_word_vectors(path: Path, chunks: Chunks) -> None:
-    """`.vec` starts with word2vec's count line, and `.txt` is GloVe's form without one."""
-    count = width = 0
-    with tempfile.TemporaryFile("w+", encoding="utf-8", dir=path.parent) as body:
-        for frame, vector in chunks:
-            others = [name for name in frame.columns if name not in vector]
-            if len(others) != 1 or frame[others[0]].astype(str).str.contains("[\r\n]").any():
-                raise InputError(
-                    f"Word vectors hold one word on one line for each vector, but the other "
-                    f"columns are {quoted(others) or 'none'}. Write .csv or .parquet."
-                )
-            vectors = _vectors(frame, vector)
-            count, width = count + len(frame), vectors.shape[1]
-            for word, row in zip(frame[others[0]], vectors.astype(str), strict=True):
-                body.write(f"{word} {' '.join(row)}\n")
-        body.seek(0)
-        with path.open("w", encoding="utf-8") as file:
-            file.write(f"{count} {width}\n" if path.suffix.lower() == ".vec" else "")
-            shutil.copyfileobj(body, file)
+def _write_arrays(path: Path, batches: Batches) -> None:
+    """An array's header comes first and needs its length and type, so the blocks wait on disk."""
+    npz, rows = suffix_of(path) == ".npz", 0
+    with ExitStack() as stack:
+        spools: dict[str, tuple[Any, list[np.ndarray]]] = {}
+        for batch in batches:
+            named = zip(_names(batch), batch.table.columns, strict=True)
+            others = {name: column for name, column in named if name not in batch.vector}
+            if others and not npz:
+                warn(f"A .npy file holds the vectors alone, in order, without {quoted(others)}.")
+            arrays = {name: _array(_one_type(column)) for name, column in others.items() if npz}
+            name = batch.vector[0] if len(batch.vector) == 1 else "vector"
+            arrays["farm_" * (name in arrays) + name] = vectors_of(batch, batch.vector, path.name)
+            if rows and arrays.keys() != spools.keys():
+                raise InputError(f"The fields change near row {batch.rows[0]}. Write .parquet.")
+            for name, array in arrays.items():
+                if not rows:
+                    spools[name] = stack.enter_context(tempfile.TemporaryFile(dir=path.parent)), []
+                np.save(spools[name][0], array)
+                spools[name][1].append(array[:0].copy())
+            rows += len(batch.rows)
+        archive = stack.enter_context(zipfile.ZipFile(path, "w")) if npz else None
+        for name, (spool, empties) in spools.items():
+            like = np.concatenate(empties)
+            header = {
+                "descr": like.dtype.str,
+                "fortran_order": False,
+                "shape": (rows, *like.shape[1:]),
+            }
+            with (
+                archive.open(f"{name}.npy", "w", force_zip64=True)
+                if archive
+                else path.open("wb") as file
+            ):
+                np.lib.format.write_array_header_1_0(file, header)
+                spool.seek(0)
+                for _ in empties:
+                    file.write(np.load(spool).astype(like.dtype).tobytes())
+
+
+_TEXT = {
+    **dict.fromkeys((".csv", ".tsv"), _write_delimited),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), _write_json_lines),
+    **dict.fromkeys((".txt", ".vec"), _write_word_vectors),
+}
+_BINARY = {
+    **dict.fromkeys((".parquet", ".arrow"), _write_arrow),
+    **dict.fromkeys((".npy", ".npz"), _write_arrays),
+    ".xlsx": _write_excel,
+}

@@ -1,21 +1,30 @@
-"""Runs a saved eraser or classifier over a file, a chunk at a time."""
+"""Runs a saved eraser or classifier over a file or a folder of shards, a batch at a time."""
 
-from collections.abc import Iterator
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
-import pandas as pd
+import numpy as np
+import pyarrow as pa
+import torch
 from tqdm.auto import tqdm
 
 from ..data.attributes import spelling
 from ..errors import InputError, noting, warn
-from ..io.columns import describe, read_vectors, vector_columns
+from ..io.batch import Batch, arrow, lists_of, values
+from ..io.columns import describe, find_column, vector_columns
 from ..io.encoding import warn_of_cuts
-from ..io.reading import Source, find_column
+from ..io.numbers import is_number, vectors_of
+from ..io.reading import SUFFIXES, Source
+from ..io.text import suffix_of
 from ..io.writing import writer_for
 from ..saving import check_file, staged_file
+from .matching import fitted_order
 from .saved import Classifier, encoder_of, is_classifier, is_eraser, load_eraser
-
-Chunk = tuple[pd.DataFrame, list[str]]
+from .shards import Process, Shards
 
 
 def apply(
@@ -27,91 +36,180 @@ def apply(
     split: str | None = None,
     overwrite: bool = False,
     device: str | None = None,
-) -> int:
+    encoding: str | None = None,
+) -> int | None:
     """Write the rows in their order with all their columns, and return their number.
 
-    Erased vectors take the place of the originals; for text they are a new column.
+    Erased vectors take the place of the originals; for text they are a new column. Of several
+    launched processes, each counts its own rows, and one with nothing to do returns None.
     """
-    check_file(output, overwrite)
-    write = writer_for(output)
     if text and vector:
         raise InputError("Both --text and --vector are given. Pass one of them.")
-    source = Source(data, list(filter(None, (text, vector))), split, class_names=False)
-    if is_eraser(model):
-        chunks = (
-            _erase_text(source, model, text, device)
-            if text
-            else _erase_vectors(source, model, vector, device)
-        )
-    else:
-        chunks = _classify(source, model, text, device)
+    source = Source(data, list(filter(None, (text, vector))), split, False, encoding)
+    process = Process.launched()
+    with noting():
+        if Path(data).is_dir() and (output.is_dir() or suffix_of(output) not in SUFFIXES):
+            if split:
+                raise InputError(
+                    f"--split chooses rows for one file. Give the folder of {split!r}."
+                )
+            shards = Shards(Path(data), output, overwrite, process)
+            step = load_step(model, text, vector, process.device(device))
+            return shards.write(
+                [_digest(step.model), text, vector, encoding],
+                lambda shard, to: write(step, replace(source, name=str(shard)), to),
+            )
+        if process.rank:
+            warn("One file is written by the first process alone. Shards in a folder are shared.")
+            return None
+        writer_for(check_file(output, overwrite))
+        step = load_step(model, text, vector, device)
+        with staged_file(output, overwrite) as staged:
+            return write(step, source, staged)
+
+
+def write(step: "Step", source: Source, path: Path) -> int:
     count = 0
 
-    def counted() -> Iterator[Chunk]:
+    def counted() -> Iterator[Batch]:
         nonlocal count
-        with tqdm(desc="Applying", unit=" rows", disable=None, leave=False) as bar:
-            for chunk in chunks:
-                yield chunk
-                count += len(chunk[0])
-                bar.update(len(chunk[0]))
+        with tqdm(desc=Path(source.name).name, unit=" rows", disable=None, leave=False) as bar:
+            for batch in step.run(source):
+                yield batch
+                count += len(batch.rows)
+                bar.update(len(batch.rows))
 
-    with noting(), staged_file(output, overwrite) as staged:
-        write(staged, counted())
+    writer_for(path)(path, counted())
     return count
 
 
-def _erase_vectors(
-    source: Source, model: str, spec: str | None, device: str | None
-) -> Iterator[Chunk]:
-    eraser, columns = load_eraser(model, device), None
-    for frame in source.chunks():
-        columns = columns or vector_columns(frame, spec, source.name)
-        if len(columns) > 1 or not spec:
-            warn(f"The vectors are read from {describe(columns)!r}.")
-        erased = eraser.transform(
-            read_vectors(frame.reindex(columns=columns), columns, source.name)
+def load_step(name: str, text: str | None, vector: str | None, device: str | None) -> "Step":
+    if is_eraser(name):
+        eraser = load_eraser(name, device)
+        if not text:
+            return _Vectors(eraser.head_, eraser, vector)
+        encoder = encoder_of(eraser, name)
+        return _Texts(
+            eraser.head_, encoder, text, lambda t: (None, eraser.transform(encoder.encode(t)))
         )
-        cells = {columns[0]: list(erased)} if len(columns) == 1 else erased
-        replaced = pd.DataFrame(cells, frame.index, columns)
-        yield pd.concat([frame.drop(columns=columns), replaced], axis=1)[frame.columns], columns
-
-
-def _texts(source: Source, column: str) -> Iterator[tuple[pd.DataFrame, list[str]]]:
-    empty = 0
-    for frame in source.chunks():
-        texts = [spelling(cell) or "" for cell in frame[find_column(frame, column, source.name)]]
-        empty += texts.count("")
-        yield frame, texts
-    if empty:
-        warn(f"{empty:,} rows have no text, and get the result of the empty text.")
-
-
-def _added(frame: pd.DataFrame, name: str, values: list) -> str:
-    """Add a column without replacing one of the user's, and return its name."""
-    while name in frame.columns:
-        name = f"farm_{name}"
-    frame[name] = values
-    return name
-
-
-def _erase_text(source: Source, model: str, column: str, device: str | None) -> Iterator[Chunk]:
-    eraser = load_eraser(model, device)
-    encoder = encoder_of(eraser, model)
-    for frame, texts in _texts(source, column):
-        yield frame, [_added(frame, "vector", list(eraser.transform(encoder.encode(texts))))]
-    warn_of_cuts(encoder.truncated, encoder.limit)
-
-
-def _classify(source: Source, name: str, column: str | None, device: str | None) -> Iterator[Chunk]:
     if not is_classifier(name):
         raise InputError(
             f"{name} is no eraser or classifier. Give a folder made by `farm-hf erase` or `train`."
         )
-    if not column:
+    if not text:
         raise InputError(f"{name} is a text classifier. Name the column to read with --text.")
     classifier = Classifier(name, device)
-    for frame, texts in _texts(source, column):
-        predictions, representations = classifier.run(texts)
-        _added(frame, "prediction", list(predictions))
-        yield frame, [_added(frame, "vector", list(representations))]
-    warn_of_cuts(classifier.truncated, classifier.limit)
+    return _Texts(classifier.model, classifier, text, classifier.run)
+
+
+@dataclass(frozen=True)
+class _Vectors:
+    model: Any
+    eraser: Any
+    spec: str | None
+
+    def __post_init__(self) -> None:
+        # The columns are matched here, and the eraser gets plain arrays.
+        vars(self.eraser).pop("feature_names_in_", None)
+
+    def run(self, source: Source) -> Iterator[Batch]:
+        fitted = self.model.config.fit.get("columns") or []
+        columns: list[str] = []
+        # A name such as 0 would be found in a row of data too.
+        wanted = source.wanted or [name for name in fitted if not is_number(name)]
+        for batch in replace(source, wanted=wanted).batches():
+            columns = columns or self._columns(batch, fitted, source.name)
+            erased = self.eraser.transform(vectors_of(batch, columns, source.name))
+            yield _replaced(batch, columns, erased)
+
+    def _columns(self, batch: Batch, fitted: list[str], source: str) -> list[str]:
+        if fitted and not self.spec and {*fitted} <= {*batch.columns}:
+            columns = fitted
+        else:
+            first = Batch(batch.table.slice(0, 1), batch.rows[:1]).frame()
+            columns = vector_columns(first, self.spec, source)
+        x = vectors_of(batch, columns, source)
+        if order := fitted_order(self.model, x, columns, batch.columns, source):
+            columns = [columns[i] for i in order]
+        if len(columns) > 1 or not self.spec:
+            warn(f"The vectors are read from {describe(columns)!r}.")
+        return columns
+
+
+@dataclass(frozen=True)
+class _Texts:
+    """`encode` gives predictions, if it has any, and vectors. `reader` counts the texts cut."""
+
+    model: Any
+    reader: Any
+    column: str
+    encode: Any
+
+    def run(self, source: Source) -> Iterator[Batch]:
+        empty, self.reader.truncated = 0, 0
+        # Records may differ, so a name that one batch has taken stays taken.
+        taken: set[str] = set()
+        for batch in source.batches():
+            cells = batch.fields([self.column]).get(self.column)
+            if cells is None:
+                cells = batch.table[
+                    batch.columns.index(find_column(batch, self.column, source.name))
+                ]
+            texts = [spelling(cell) or "" for cell in values(cells)]
+            empty += texts.count("")
+            predictions, x = self.encode(texts)
+            table, taken = batch.table, taken | {*batch.columns}
+            if predictions is not None:
+                table = table.append_column(_free("prediction", taken), arrow(predictions.tolist()))
+            name, lists = _free("vector", taken), lists_of(x)
+            table = table.append_column(name, lists.cast(pa.list_(lists.type.value_type)))
+            typed = batch.typed and predictions is None
+            yield replace(batch, table=table, typed=typed, vector=[name])
+        if empty:
+            warn(f"{empty:,} rows have no text, and get the result of the empty text.")
+        warn_of_cuts(self.reader.truncated, self.reader.limit)
+
+
+Step = _Vectors | _Texts
+
+
+def _free(name: str, taken: set[str]) -> str:
+    return _free(f"farm_{name}", taken) if name in taken else name
+
+
+def _replaced(batch: Batch, names: Sequence[str], x: np.ndarray) -> Batch:
+    """`batch` with `x` in the columns `names`, under their old types where those can hold it."""
+    columns, fields = batch.table.columns, list(batch.table.schema)
+    places, retyped, typed = {name: j for j, name in enumerate(batch.columns)}, set(), batch.typed
+    parts = [lists_of(x)] if len(names) == 1 else map(pa.array, np.ascontiguousarray(x.T))
+    for name, part in zip(names, parts, strict=True):
+        old = fields[j := places[name]].type
+        inner = getattr(old, "value_type", old)
+        # Numbers that were text, or whole, need float64 in one batch and float32 in another.
+        typed = typed and pa.types.is_floating(inner)
+        if batch.typed and inner in (pa.float32(), pa.float64()):
+            tensor = isinstance(old, pa.FixedShapeTensorType)
+            columns[j] = old.wrap_array(part.cast(old.storage_type)) if tensor else part.cast(old)
+        else:
+            listed = len(names) == 1 and not pa.types.is_fixed_size_list(old)
+            columns[j] = part.cast(pa.list_(part.type.value_type)) if listed else part
+            fields[j] = fields[j].with_type(columns[j].type)
+            retyped.add(name)
+    schema = pa.schema(fields, _without(batch.table.schema.metadata or {}, retyped))
+    return replace(batch, table=pa.table(columns, schema=schema), typed=typed, vector=names)
+
+
+def _without(metadata: dict[bytes, bytes], names: set[str]) -> dict[bytes, Any]:
+    """pandas would give these columns their old types back; `datasets` checks for itself."""
+    if not names or b"pandas" not in metadata:
+        return metadata
+    pandas = json.loads(metadata[b"pandas"])
+    pandas["columns"] = [c for c in pandas["columns"] if c.get("field_name") not in names]
+    return metadata | {b"pandas": json.dumps(pandas)}
+
+
+def _digest(model: torch.nn.Module) -> str:
+    digest = hashlib.sha256()
+    for tensor in model.state_dict().values():
+        digest.update(tensor.cpu().flatten().view(torch.uint8).numpy())
+    return digest.hexdigest()

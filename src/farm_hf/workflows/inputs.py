@@ -13,10 +13,10 @@ from ..auditing.report.report import AuditReport
 from ..data.attributes import Attribute, read_attributes, spelling
 from ..data.splits import hold_out, linked, repeated_vectors, strata, unit_codes
 from ..errors import InputError, quoted, warn
-from ..io.columns import describe, is_number, read_vectors, vector_columns
+from ..io.columns import column_key, describe, find_column, vector_columns
 from ..io.encoding import Encoder, warn_of_cuts
-from ..io.reading import Source, find_column
-from ..io.rows import column_key
+from ..io.numbers import read_vectors
+from ..io.reading import Source
 from .matching import by_name, fitted_order
 from .options import DataOptions
 
@@ -65,12 +65,11 @@ class Rows:
 
     def _read(self, name: str, needs_input: bool) -> tuple[pd.DataFrame, np.ndarray | None]:
         options = self.options
-        table = Source(name, self._columns, options.split).table()
-        if _is_total(table.iloc[-1].tolist()):
-            warn(f"Row {table.index[-1]} of {Path(name).name} is a total, and is left out.")
-            table = table.iloc[:-1]
+        wanted = [*self._columns, *filter(None, [options.vector])]
+        table = Source(name, wanted, options.split, encoding=options.encoding).table()
         if options.join:
-            table = _joined(table, Source(options.join, self._columns).table(), name, options.join)
+            other = Source(options.join, wanted, encoding=options.encoding).table()
+            table = _joined(table, other, name, options.join)
         frame = pd.DataFrame(
             {c: table[find_column(table, c, name)].astype(object) for c in self._columns}
         )
@@ -154,8 +153,10 @@ class Rows:
         )
 
     def digest(self) -> str:
-        content: Any = self.vectors if self.texts is None else "\0".join(self.texts).encode()
-        return hashlib.sha256(content).hexdigest()
+        if self.texts is not None:
+            return hashlib.sha256("\0".join(self.texts).encode()).hexdigest()
+        with np.errstate(over="ignore"):  # saved models hold the digest of float32 values
+            return hashlib.sha256(np.ascontiguousarray(self.vectors, np.float32).data).hexdigest()
 
     def record(self, fit: np.ndarray) -> dict[str, str]:
         """One digest of all the rows, and a bit for each, by which a model knows its own file."""
@@ -212,13 +213,6 @@ class Rows:
         }
 
 
-def _is_total(cells: list[Any]) -> bool:
-    """A spreadsheet's last line: "Total", and then only numbers and empty cells."""
-    first, *rest = ("" if cell is None else column_key(cell) for cell in cells)
-    named = first.rstrip(":") in ("total", "totals", "grand total", "sum")
-    return named and "" in rest and all(not cell or is_number(cell) for cell in rest)
-
-
 def _joined(table: pd.DataFrame, other: pd.DataFrame, name: str, other_name: str) -> pd.DataFrame:
     """`table` with the columns of `other`, matched by word if both have words, else by position."""
     words = [
@@ -231,6 +225,7 @@ def _joined(table: pd.DataFrame, other: pd.DataFrame, name: str, other_name: str
                 "the same rows in the same order, or a 'word' column each."
             )
         return table.join(other.drop(columns=table.columns, errors="ignore").set_axis(table.index))
+    table, other = (t.astype({word: object}) for t, word in zip((table, other), words, strict=True))
     if len(twice := other[words[1]][other[words[1]].duplicated()]):
         raise InputError(
             f"{other_name} lists {quoted(twice)} more than once. Keep one row for each word."

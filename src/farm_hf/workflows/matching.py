@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError, quoted, warn
-from ..io.columns import column_key, describe, is_run
+from ..io.columns import column_key, describe, runs
 
 # In squared standard errors: a margin that chance does not give one order over another.
 _CLEAR = 100
@@ -19,7 +19,7 @@ def by_name(columns: list[str], fitted: Sequence[str], source: str) -> list[int]
         missing = [name for name in fitted if key(name) not in places]
         if not missing and len(places) == len(columns) == len(fitted):
             return [places[key(name)] for name in fitted]
-    renumbered = is_run(columns) and is_run(fitted)
+    renumbered = _is_run(columns) and _is_run(fitted)
     if len(columns) != len(fitted) or (len(missing) < len(fitted) and not renumbered):
         extra = [name for name in columns if name not in fitted]
         found = f"lack {quoted(missing)}" if missing else f"also have {quoted(extra)}"
@@ -29,6 +29,10 @@ def by_name(columns: list[str], fitted: Sequence[str], source: str) -> list[int]
         )
     warn(f"The columns {describe(columns)!r} are taken for {describe(fitted)!r}, in that order.")
     return list(range(len(columns)))
+
+
+def _is_run(names: Sequence[str]) -> bool:
+    return runs(names) == [list(names)]
 
 
 def fitted_order(
@@ -42,7 +46,7 @@ def fitted_order(
         return None
     if fitted := head.config.fit.get("columns"):
         order = by_name(columns, fitted, source)
-    elif is_run(columns) and len(columns) == head.config.hidden_size:
+    elif _is_run(columns) and len(columns) == head.config.hidden_size:
         places = {name: i for i, name in enumerate(columns)}
         order = _by_means(head, x, [places[name] for name in in_file if name in places], source)
     else:

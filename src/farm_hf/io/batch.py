@@ -1,0 +1,96 @@
+"""The Arrow batch that goes from a reader to a writer."""
+
+import base64
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+CHUNK_ROWS = 2048
+# Cells of several types in one column, as JSON and Excel allow, travel as JSON text.
+MIXED = pa.opaque(pa.string(), "json", "farm-hf")
+
+
+@dataclass(frozen=True)
+class Batch:
+    """`rows` are numbered as in the file. `typed` says that the file declares its types, `bare`
+    that it holds numbers without a header, and `vector` tells a writer which columns are one."""
+
+    table: pa.Table
+    rows: Sequence[int]
+    typed: bool = False
+    bare: bool = False
+    vector: Sequence[str] = ()
+
+    @cached_property
+    def columns(self) -> list[str]:
+        return [name or f"unnamed_{j}" for j, name in enumerate(self.table.column_names, 1)]
+
+    def fields(self, wanted: Sequence[str]) -> dict[str, pa.Array]:
+        """Those of `wanted` that lie inside a column of objects, such as `metadata.gender`."""
+        found = {}
+        for name in wanted:
+            root, *path = name.split(".")
+            if name not in self.columns and root in self.columns:
+                cells = values(self.table.column(self.columns.index(root)))
+                for key in path:
+                    cells = [cell.get(key) if isinstance(cell, dict) else None for cell in cells]
+                found[name] = arrow(cells)
+        return found
+
+    def frame(self, wanted: Sequence[str] = ()) -> pd.DataFrame:
+        fields = self.fields(wanted)
+        series = map(_series, [*self.table.columns, *fields.values()])
+        frame = pd.DataFrame(dict(enumerate(series)), copy=False)
+        return frame.set_axis([*self.columns, *fields], axis=1).set_axis(list(self.rows))
+
+
+def _series(column: pa.ChunkedArray) -> pd.Series:
+    """Arrow types keep integers with gaps as they are; lists are faster as numpy rows."""
+    if column.type == MIXED:
+        return pd.Series(values(column), dtype=object)
+    inner = getattr(column.type, "value_type", None)
+    if inner is not None and not (pa.types.is_nested(inner) or pa.types.is_temporal(inner)):
+        return column.to_pandas()
+    return pd.Series(pd.arrays.ArrowExtensionArray(column))
+
+
+def blocks(rows: Iterator[tuple]) -> Iterator[tuple]:
+    """The rows' numbers and their cells, a batch at a time."""
+    while block := list(islice(rows, CHUNK_ROWS)):
+        yield tuple(zip(*block, strict=True))
+
+
+def arrow(cells: Sequence[Any]) -> pa.Array:
+    """A column from which `values` gives the same cells back."""
+    if len(kinds := set(map(type, cells)) - {type(None)}) < 2:
+        with suppress(pa.ArrowException, OverflowError):
+            array = pa.array(cells)
+            if not kinds & {list, dict} or array.to_pylist() == list(cells):
+                return array
+    return pa.array([None if cell is None else as_json(cell) for cell in cells], MIXED)
+
+
+def values(column: pa.Array | pa.ChunkedArray) -> list[Any]:
+    cells = column.to_pylist()
+    return [cell and json.loads(cell) for cell in cells] if column.type == MIXED else cells
+
+
+def as_json(cell: Any) -> str:
+    return json.dumps(cell, ensure_ascii=False, default=as_text)
+
+
+def as_text(cell: Any) -> str:
+    if isinstance(cell, bytes):
+        return base64.b64encode(cell).decode()
+    return as_json(cell) if isinstance(cell, (list, tuple, dict)) else str(cell)
+
+
+def lists_of(x: Any) -> pa.Array:
+    return pa.FixedSizeListArray.from_arrays(x.ravel(), x.shape[1])

@@ -1,0 +1,126 @@
+"""Turns the cells of vector columns into a matrix."""
+
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, NoReturn
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..errors import InputError
+from .batch import Batch, arrow, lists_of, values
+from .columns import describe, find_column
+
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+# What printing puts around the numbers: np.float32(…), array(…, dtype=…), tensor(…, device=…).
+_WRAPPING = r"[A-Za-z_][\w.]*\(|,\s*\w+=[^)]*|\)"
+
+
+def is_number(value: Any) -> bool:
+    with suppress(TypeError, ValueError):
+        return float(value) is not None
+    return False
+
+
+def read_vectors(frame: pd.DataFrame, columns: list[str], source: str) -> np.ndarray:
+    chosen = frame.loc[:, frame.columns.isin(columns)]
+    cells = [arrow(list(c)) if c.dtype == object else pa.array(c) for _, c in chosen.items()]
+    table = pa.table(cells, names=list(chosen.columns))
+    return vectors_of(Batch(table, frame.index), columns, source)
+
+
+def vectors_of(batch: Batch, columns: Sequence[str], source: str) -> np.ndarray:
+    """(n, d), finite. float64 if a typed batch says so, or if float32 would lose digits."""
+
+    def refuse(row: Any, fault: str, fix: str = "Repair or remove that row") -> NoReturn:
+        where = f"{source}, row {batch.rows[row]}: the vector in {describe(columns)!r}"
+        raise InputError(f"{where} {fault}. {fix}.")
+
+    named, count = dict(zip(batch.columns, batch.table.columns, strict=True)), len(batch.rows)
+    if len(named) < len(batch.columns) or not named.keys() >= {*columns}:
+        columns = [find_column(batch, name, source) for name in columns]
+    parts = [named[name] for name in columns]
+    if len(parts) > 1:
+        if len(kinds := {part.type for part in parts}) > 1:
+            numeric = all(map(_is_numeric, kinds))
+            parts = [part.cast("f8", safe=False) if numeric else _texts(part) for part in parts]
+        flat = pa.chunked_array([chunk for part in parts for chunk in part.chunks])
+    else:
+        lists = _lists(parts[0])
+        widths = pc.list_value_length(lists).fill_null(0).to_numpy()
+        for row in np.flatnonzero((widths != widths[0]) | (widths == 0)):
+            above = f", and those above it {widths[0]}" if row else ""
+            refuse(row, f"has {widths[row]} values{above}")
+        flat = pc.list_flatten(lists)
+    declared = flat.type == pa.float64() and batch.typed
+    if _is_numeric(flat.type):
+        x = (flat.cast("f4") if flat.type == pa.bool_() else flat).to_numpy()
+    else:
+        row_of = (lambda i: i % count) if len(parts) > 1 else (lambda i: i // widths[0])
+        x = _parsed(_texts(flat), lambda i, *fault: refuse(row_of(i), *fault))
+    x = x.reshape(-1, count).T if len(parts) > 1 else x.reshape(count, -1)
+    if not np.isfinite(x).all():
+        refuse(np.isfinite(x).all(1).argmin(), "is empty, or holds a NaN or an infinity")
+    wide = declared or not (x.dtype.char in "ef" or (_is_float32(x[0]) and _is_float32(x)))
+    return np.ascontiguousarray(x, np.float64 if wide else np.float32)
+
+
+def parsed_vectors(cells: Sequence[list], rows: Sequence[int], source: str) -> pa.Array:
+    batch = Batch(pa.table({"vector": list(cells)}), rows)
+    return lists_of(vectors_of(batch, ["vector"], source))
+
+
+def _is_numeric(kind: pa.DataType) -> bool:
+    return pa.types.is_floating(kind) or pa.types.is_integer(kind) or kind == pa.bool_()
+
+
+def _is_float32(x: np.ndarray) -> bool:
+    """Whether each value is a float32, or the shortest way to print one."""
+    other = x[x != pc.cast(x.ravel(), pa.float32(), safe=False).to_numpy().reshape(x.shape)]
+    return np.array_equal(shortest(pc.cast(other, pa.float32(), safe=False)), other)
+
+
+def shortest(floats: Any) -> Any:
+    """float32 values as the float64 values with the fewest digits that give them back."""
+    return floats.cast(pa.string()).cast(pa.float64())
+
+
+def _texts(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if column.type not in (pa.string(), pa.large_string()):
+        cells = ["" if v is None else str(+v if isinstance(v, bool) else v) for v in values(column)]
+        column = pa.chunked_array([cells], pa.string())
+    return column.cast(pa.large_string())
+
+
+def _lists(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if isinstance(column.type, pa.FixedShapeTensorType):
+        return pa.chunked_array([chunk.storage for chunk in column.chunks])
+    if hasattr(column.type, "value_field"):
+        return column
+    texts = pc.utf8_trim(pc.replace_substring_regex(_texts(column), _WRAPPING, ""), "[]({} \t\r\n")
+    # Where spaces or semicolons part the numbers, a comma between digits marks decimals.
+    parted = pc.match_substring_regex(texts, r"\d(;\s*|\s+)[-+]?\d")
+    spaced = pc.if_else(parted, texts, pc.replace_substring(texts, ",", " "))
+    spaced = pc.replace_substring_regex(spaced, r";|,\s", " ")
+    return pc.utf8_split_whitespace(pc.utf8_trim_whitespace(spaced))
+
+
+def _parsed(cells: pa.ChunkedArray, refuse: Callable[..., NoReturn]) -> np.ndarray:
+    """The numbers, with decimal commas read as points where they can be nothing else."""
+    with suppress(pa.ArrowInvalid):
+        return cells.cast(pa.float64()).to_numpy()
+    texts = pc.utf8_trim_whitespace(cells).fill_null("").to_pylist()
+    plain = [text.replace(",", ".").replace("−", "-") or "nan" for text in texts]
+    for i in (i for i, text in enumerate(plain) if not is_number(text)):
+        if plain[i] in ("...", "…"):
+            refuse(i, "was cut short with '...' when it was saved", "Write every value")
+        refuse(i, f"holds {texts[i][:40]!r}, not a number")
+    if (commas := [i for i, text in enumerate(texts) if "," in text]) and (
+        any("." in text for text in texts) or all(_THOUSANDS.fullmatch(texts[i]) for i in commas)
+    ):
+        fault = f"holds {texts[commas[0]]!r}, whose comma could mark decimals or thousands"
+        refuse(commas[0], fault, "Write the numbers with a decimal point only")
+    return np.array(plain, float)

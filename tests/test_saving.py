@@ -1,0 +1,142 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from farm_hf import InputError, saving
+from farm_hf.saving import check_folder, staged_folder
+
+OURS = '{"farm_format_version": 1}'
+OLD = {"config.json": OURS, "README.md": "old", "1_Dense/model.safetensors": "old", "a.py": "old"}
+NEW = {"config.json": f"{OURS} ", "README.md": "new", "2_Dense/model.safetensors": "new"}
+MINE = {"best.safetensors": "mine", "model_v2.safetensors": "mine", "1_Dense/notes.txt": "mine"}
+
+
+def fill(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+
+
+def save(path, files, overwrite=True):
+    with staged_folder(path, overwrite) as folder:
+        fill(folder, files)
+
+
+def content(folder):
+    files = (path for path in folder.rglob("*") if path.is_file() and path.name != saving.MANIFEST)
+    return {path.relative_to(folder).as_posix(): path.read_text("latin-1") for path in files}
+
+
+@pytest.fixture(params=["exchange", "move"])
+def out(request, tmp_path, monkeypatch):
+    if request.param == "move":
+        monkeypatch.setattr(saving, "_exchange", lambda *_: False)
+    return tmp_path / "out"
+
+
+def test_only_our_files_are_replaced(out, monkeypatch):
+    save(out, OLD)
+    fill(out, MINE)
+    (out / "link").symlink_to("1_Dense", target_is_directory=True)
+    with pytest.raises(InputError, match="--overwrite"):
+        save(out, NEW, overwrite=False)
+    monkeypatch.chdir(out)
+    save(".", NEW)
+    assert content(Path()) == content(out) == NEW | MINE and (out / "link").is_symlink()
+    assert list(out.parent.iterdir()) == [out]
+
+
+def test_a_report_leaves_the_users_readme_and_config(out):
+    mine = MINE | {"README.md": "mine", "config.json": '{"lr": 1}', "tokenizer.json": "{}"}
+    fill(out, mine)
+    for overwrite in (False, True):
+        check_folder(out, overwrite, for_model=False)
+        save(out, report := {"report.json": OURS, "report.html": str(overwrite)}, overwrite)
+        assert content(out) == mine | report
+    for refused in (lambda: check_folder(out, True), lambda: save(out, NEW)):
+        with pytest.raises(InputError, match="is your own file"):
+            refused()
+    assert content(out) == mine | report
+
+
+def test_an_edited_card_is_the_users(out):
+    save(out, OLD)
+    fill(out, {"README.md": "old, and my remarks"})
+    with pytest.raises(InputError, match=r"README\.md is your own file, or has changed"):
+        check_folder(out, True)
+
+
+def test_a_manifest_cannot_reach_outside(out):
+    save(out, OLD)
+    fill(out.parent, {"mine.txt": "mine"})
+    listed = json.loads((out / saving.MANIFEST).read_text())
+    listed["../mine.txt"] = saving.fingerprint(out.parent / "mine.txt")
+    (out / saving.MANIFEST).write_text(json.dumps(listed))
+    save(out, NEW)
+    assert (out.parent / "mine.txt").exists() and content(out) == NEW
+
+
+@pytest.mark.parametrize("kind", ["weave", "bert"])
+def test_a_folder_without_a_manifest_is_known_by_its_content(out, kind):
+    shutil.copytree(Path(__file__).parent / "saved" / "1" / kind, out)
+    card = "It was made with farm-hf, which builds on FaRM"
+    fill(out, {"README.md": card, "report.json": OURS, "report.html": "", "modeling_farm.py": ""})
+    modules = {"modules.json": '[{"path": "1_Dense"}]', "1_Dense/model.safetensors": ""}
+    fill(out, MINE | (modules if kind == "weave" else {"tokenizer.json": "{}"}))
+    check_folder(out, True)
+    save(out, NEW)
+    assert content(out) == NEW | MINE
+
+
+# Kills itself before its n-th change to the disk, for each n, and keeps each folder as it was left.
+KILLER = """
+import itertools, json, os, signal, sys
+from pathlib import Path
+from farm_hf import saving
+
+old, new, mine = json.loads(sys.argv[1])
+if sys.argv[2] == "move":
+    saving._exchange = lambda *_: False
+
+def save(path, files):
+    with saving.staged_folder(path, True) as folder:
+        fill(folder, files)
+
+def fill(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(text)
+
+def die(event, _, steps=itertools.count()):
+    if event in ("os.rename", "os.remove", "os.rmdir", "os.mkdir", "os.link") and next(steps) == n:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+for n in itertools.count():
+    save(out := Path(str(n), "out"), old)
+    fill(out, mine)
+    if not os.fork():
+        sys.addaudithook(die)
+        save(out, new)
+        os._exit(0)
+    if not os.WIFSIGNALED(os.wait()[1]):
+        break
+"""
+
+
+@pytest.mark.parametrize("how", ["exchange", "move"])
+def test_a_kill_at_any_step_leaves_the_old_result_or_the_new(python, tmp_path, how):
+    python("-c", KILLER, json.dumps([OLD, NEW, MINE]), how)
+    folders, whole = list(tmp_path.glob("[0-9]*/out")), [OLD | MINE, NEW | MINE]
+    assert len(folders) > 20
+    for folder in folders:
+        if how == "move":
+            shown = {k: v for k, v in content(folder).items() if not k.startswith(".")}
+            assert shown in whole or "config.json" not in shown
+            check_folder(folder, True)  # finishes the move
+        assert content(folder) in whole
+    assert all(state in map(content, folders) for state in whole)
+    for folder in folders:
+        save(folder, OLD)
+        assert content(folder) == OLD | MINE
