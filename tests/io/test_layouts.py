@@ -80,6 +80,9 @@ def test_compressed(ending):
 def test_json_as_pandas_writes_it(orient, indent):
     LISTS.to_json("a.json", orient=orient, indent=indent)
     assert_read("a.json", atol=1e-9)
+    LISTS.set_axis(list("uvwxyz")).to_json("a.json", orient=orient, indent=indent)
+    if orient != "records":
+        assert Source("a.json", ["gender"]).table()["index"].tolist() == list("uvwxyz")
 
 
 def test_json_of_lists_and_of_nested_fields(tmp_path):

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Option, echo
 
+from ..workflows.encoder_options import TrustRemoteCode
 from ..workflows.options import Data, Encoding, Split, Text, Vector
 from . import options as o
 
@@ -26,12 +27,15 @@ def apply(
     vector: Vector = None,
     split: Split = None,
     encoding: Encoding = None,
+    trust_remote_code: TrustRemoteCode = False,
     device: o.Device = None,
     overwrite: o.Overwrite = False,
 ) -> None:
     """Run a saved eraser or classifier over a file or a folder of shards, of any size."""
     from ..workflows.apply import apply as run
 
-    rows = run(data, model, output, text, vector, split, overwrite, device, encoding)
+    rows = run(
+        data, model, output, text, vector, split, overwrite, device, encoding, trust_remote_code
+    )
     if rows is not None:
         echo(f"Wrote {rows:,} rows to {output}")

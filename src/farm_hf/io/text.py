@@ -5,7 +5,7 @@ import io
 import json
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import chain, filterfalse, islice, pairwise
 from pathlib import Path
 from typing import Any, TextIO
@@ -113,7 +113,7 @@ def read_json(file: TextIO, wanted: Sequence[str], name: str) -> Iterator[Batch]
     head = list(islice(lines, 2))
     first = head[0][1].strip() if head else "{}"
     items: Any = ((n, _json(line, name, n)) for n, line in chain(head, lines))
-    if first[0] + first[-1] != "{}" or (len(head) == 1 and ".jsonl" not in name.lower()):
+    if first[0] + first[-1] != "{}" or (len(head) == 1 and suffix_of(Path(name)) == ".json"):
         file.seek(0)
         items = enumerate(_records(_json(file.read(), name, 1), wanted), 1)
     for rows, records in blocks(items):
@@ -126,20 +126,22 @@ def read_json(file: TextIO, wanted: Sequence[str], name: str) -> Iterator[Batch]
 def _records(whole: Any, wanted: Sequence[str]) -> list[Any]:
     if not isinstance(whole, dict):
         return whole if isinstance(whole, list) else [whole]
-    if isinstance(data := whole.get("data"), list) and "columns" in whole:
-        return [dict(zip(whole["columns"], row, strict=False)) for row in data]
-    if isinstance(data, list) and data and isinstance(data[0], dict):
-        return data
-    with suppress(ValueError):
-        if (kinds := set(map(type, whole.values()))) == {dict} or (
-            kinds == {list} and len(whole) > 1
-        ):
+    data, kinds = whole.get("data"), set(map(type, whole.values()))
+    try:
+        if isinstance(data, list) and "columns" in whole:
+            frame = pd.DataFrame(data, whole.get("index"), whole["columns"], object)
+        elif isinstance(data, list) and data and isinstance(data[0], dict):
+            return data
+        elif kinds == {dict} or (kinds == {list} and len(whole) > 1):
             frame = pd.DataFrame(whole, dtype=object)
-            by_row = {*wanted} & {*frame.index} or (
-                not str(frame.index[0]).isdigit() and frame.columns[0].isdigit()
-            )
-            return list(whole.values()) if by_row else frame.to_dict("records")
-    return [whole]
+            outer, inner = ("".join(map(str, keys)).isdigit() for keys in (whole, frame.index))
+            frame = frame.T if {*wanted} & {*frame.index} or (outer and not inner) else frame
+        else:
+            return [whole]
+    except ValueError:  # lists of unequal length are one record's
+        return [whole]
+    counted = [*map(str, frame.index)] == [*map(str, range(len(frame)))]
+    return frame.reset_index(drop=counted, allow_duplicates=True).to_dict("records")
 
 
 def _json(text: str, name: str, line: int) -> Any:
@@ -175,7 +177,7 @@ def read_spaced(file: TextIO, wanted: Sequence[str], name: str) -> Iterator[Batc
         matrix = ((n, t[not t[0] :]) for n, t in chain(head, lines) if t[0] != "#")
         for rows, cells in blocks(matrix):
             yield Batch(pa.table({"vector": parsed_vectors(cells, rows, name)}), rows, bare=True)
-    elif ".vec" not in name.lower() and not (widths and all(widths[:2])):
+    elif suffix_of(Path(name)) != ".vec" and not (widths and all(widths[:2])):
         file.seek(0)
         yield from read_delimited(file, wanted, name)
     else:

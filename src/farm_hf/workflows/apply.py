@@ -22,6 +22,7 @@ from ..io.reading import SUFFIXES, Source
 from ..io.text import suffix_of
 from ..io.writing import writer_for
 from ..saving import check_file, staged_file
+from .encoder_options import EncoderOptions
 from .matching import fitted_order
 from .saved import Classifier, encoder_of, is_classifier, is_eraser, load_eraser
 from .shards import Process, Shards
@@ -37,6 +38,7 @@ def apply(
     overwrite: bool = False,
     device: str | None = None,
     encoding: str | None = None,
+    trust_remote_code: bool = False,
 ) -> int | None:
     """Write the rows in their order with all their columns, and return their number.
 
@@ -54,7 +56,7 @@ def apply(
                     f"--split chooses rows for one file. Give the folder of {split!r}."
                 )
             shards = Shards(Path(data), output, overwrite, process)
-            step = load_step(model, text, vector, process.device(device))
+            step = load_step(model, text, vector, process.device(device), trust_remote_code)
             return shards.write(
                 [_digest(step.model), text, vector, encoding],
                 lambda shard, to: write(step, replace(source, name=str(shard)), to),
@@ -63,7 +65,7 @@ def apply(
             warn("One file is written by the first process alone. Shards in a folder are shared.")
             return None
         writer_for(check_file(output, overwrite))
-        step = load_step(model, text, vector, device)
+        step = load_step(model, text, vector, device, trust_remote_code)
         with staged_file(output, overwrite) as staged:
             return write(step, source, staged)
 
@@ -83,12 +85,14 @@ def write(step: "Step", source: Source, path: Path) -> int:
     return count
 
 
-def load_step(name: str, text: str | None, vector: str | None, device: str | None) -> "Step":
+def load_step(
+    name: str, text: str | None, vector: str | None, device: str | None, trust: bool = False
+) -> "Step":
     if is_eraser(name):
         eraser = load_eraser(name, device)
         if not text:
             return _Vectors(eraser.head_, eraser, vector)
-        encoder = encoder_of(eraser, name)
+        encoder = encoder_of(eraser, name, EncoderOptions(trust_remote_code=trust))
         return _Texts(
             eraser.head_, encoder, text, lambda t: (None, eraser.transform(encoder.encode(t)))
         )
@@ -98,7 +102,7 @@ def load_step(name: str, text: str | None, vector: str | None, device: str | Non
         )
     if not text:
         raise InputError(f"{name} is a text classifier. Name the column to read with --text.")
-    classifier = Classifier(name, device)
+    classifier = Classifier(name, device, trust)
     return _Texts(classifier.model, classifier, text, classifier.run)
 
 
