@@ -14,6 +14,8 @@ from openpyxl import Workbook, load_workbook
 
 from farm_hf import FaRMEraser, InputError
 from farm_hf.io import batch
+from farm_hf.io.numbers import read_vectors
+from farm_hf.io.reading import Source
 from farm_hf.workflows.apply import apply
 
 pytestmark = pytest.mark.filterwarnings("ignore::farm_hf.FaRMWarning")
@@ -86,7 +88,8 @@ def test_random_schemas(run, eraser, seed):
     columns += ours.items()
     table = pa.table(dict(columns[i] for i in rng.permutation(len(columns))))
     noted = [field.with_metadata({"unit": field.name}) for field in table.schema]
-    pq.write_table(table.cast(pa.schema(noted, {"made by": "me"})), "in.parquet", row_group_size=7)
+    table = pa.table(table.columns, schema=pa.schema(noted, {"made by": "me"}))
+    pq.write_table(table, "in.parquet", row_group_size=7)
 
     assert run("in.parquet", "out.parquet", vector="v") == 11
     before, after = pq.read_table("in.parquet"), pq.read_table("out.parquet")
@@ -94,6 +97,13 @@ def test_random_schemas(run, eraser, seed):
     assert after["kind"].to_pylist() == before["kind"].to_pylist()
     assert after.drop_columns(["kind", *ours]).equals(before.drop_columns(["kind", *ours]))
     erased = np.column_stack([after[name].to_pylist() for name in ours])
+    np.testing.assert_allclose(erased, eraser[1], atol=1e-5)
+
+    other = f"out.{['csv', 'jsonl', 'npz', 'xlsx', 'arrow'][seed % 5]}"
+    run("in.parquet", other, vector="v")
+    table = Source(other).table()
+    assert table.kind.tolist() == before["kind"].to_pylist()
+    erased = read_vectors(table, ["vector"] if "vector" in table else list(ours), other)
     np.testing.assert_allclose(erased, eraser[1], atol=1e-5)
 
 
@@ -127,7 +137,7 @@ def test_features_and_tensors_survive(run, eraser):
 
 
 def test_json_records(run, tmp_path):
-    odd = [1, 1.0, "1", True, None, 2**70, [1, None], {"a": 1}, {"b": [{}]}, "2020-01-01", ""]
+    odd = [1, 1.0, "1", True, None, 2**70, [1, None], {"a": 1}, {"b": [{}]}, "2020-01-01", "\ud83d"]
     records = [
         {"odd": cell, "meta": {f"k{i % 3}": i}, "n": i / 2 if i % 5 else i, "v": x}
         for i, (cell, x) in enumerate(zip(odd, X.tolist(), strict=True))
@@ -143,10 +153,12 @@ def test_json_records(run, tmp_path):
         assert all(repr(found[name]) == repr(record[name]) for name in record if name != "v")
     with pytest.raises(InputError, match="'late' first appears after row 8"):
         run("in.jsonl", "out.csv")
-    (tmp_path / "in.jsonl").write_text("\n".join(json.dumps(r | {"odd": None}) for r in records))
+    simpler = (r | {"odd": i if i < 4 else "x"} for i, r in enumerate(records))
+    (tmp_path / "in.jsonl").write_text("\n".join(map(json.dumps, simpler)))
     run("in.jsonl", "out.parquet")
     after = pq.read_table("out.parquet").to_pydict()
     assert after["late"] == [None] * 10 + [1] and after["n"] == [r["n"] for r in records]
+    assert after["odd"] == list("0123xxxxxxx")
     assert after["meta"][4] == {"k0": None, "k1": 4, "k2": None}
 
 

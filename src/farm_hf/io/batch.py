@@ -70,11 +70,11 @@ def blocks(rows: Iterator[tuple]) -> Iterator[tuple]:
 def arrow(cells: Sequence[Any]) -> pa.Array:
     """A column from which `values` gives the same cells back."""
     if len(kinds := set(map(type, cells)) - {type(None)}) < 2:
-        with suppress(pa.ArrowException, OverflowError):
+        with suppress(pa.ArrowException, OverflowError, UnicodeError):
             array = pa.array(cells)
             if not kinds & {list, dict} or array.to_pylist() == list(cells):
                 return array
-    return pa.array([None if cell is None else as_json(cell) for cell in cells], MIXED)
+    return pa.array([None if c is None else json.dumps(c, default=as_text) for c in cells], MIXED)
 
 
 def values(column: pa.Array | pa.ChunkedArray) -> list[Any]:
@@ -88,7 +88,8 @@ def as_json(cell: Any) -> str:
 
 def as_text(cell: Any) -> str:
     if isinstance(cell, bytes):
-        return base64.b64encode(cell).decode()
+        text = cell.decode(errors="surrogateescape")
+        return text if text.isprintable() else base64.b64encode(cell).decode()
     return as_json(cell) if isinstance(cell, (list, tuple, dict)) else str(cell)
 
 

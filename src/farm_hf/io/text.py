@@ -167,7 +167,7 @@ def read_spaced(file: TextIO, wanted: Sequence[str], name: str) -> Iterator[Batc
         head
         and len(top := head[0][1]) == 2
         and "".join(top).isdigit()
-        and (width > 1 or not numeric)
+        and (max(widths) > 1 or not numeric)
     ):
         promised, width = map(int, head.pop(0)[1])
     # Whole numbers that never repeat, before numbers that are not whole, are the names of nodes.

@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from ..errors import InputError, quoted, warn
@@ -88,7 +89,7 @@ def _grid(batches: Batches) -> Iterator[Any]:
 
 def _text_file(path: Path, stack: ExitStack) -> io.TextIOWrapper:
     raw = stack.enter_context(open_bytes(path, "wb"))
-    return stack.enter_context(io.TextIOWrapper(raw, "utf-8", newline=""))
+    return stack.enter_context(io.TextIOWrapper(raw, "utf-8", "backslashreplace", newline=""))
 
 
 def _write_delimited(path: Path, batches: Batches) -> None:
@@ -122,7 +123,7 @@ def _write_word_vectors(path: Path, batches: Batches) -> None:
                 )
             x = vectors_of(batch, batch.vector, path.name)
             lines = zip(*words, map(" ".join, x.astype(str)), strict=True)
-            body.writelines(" ".join(map(str, line)) + "\n" for line in lines)
+            body.writelines(" ".join(map(as_text, line)) + "\n" for line in lines)
             rows += len(x)
         (file := _text_file(path, stack)).write(f"{rows} {x.shape[1]}\n" * counted)
         body.seek(0)
@@ -158,66 +159,86 @@ def _write_excel(path: Path, batches: Batches) -> None:
     book.save(path)
 
 
+def _texts(column: pa.ChunkedArray) -> pa.Array:
+    return pa.array([None if c is None else as_text(c) for c in values(column)], pa.string())
+
+
 def _one_type(column: pa.ChunkedArray) -> Any:
-    if column.type != MIXED:
-        return column
     with suppress(pa.ArrowException, OverflowError):
-        return pa.array(values(column))
-    return pa.array([None if cell is None else as_text(cell) for cell in values(column)])
+        return pa.array(values(column)) if column.type == MIXED else column
+    return _texts(column)
+
+
+def _common(field: pa.Field, other: pa.Field) -> pa.Field:
+    with suppress(pa.ArrowException):
+        schemas = [pa.schema([field]), pa.schema([other])]
+        return pa.unify_schemas(schemas, promote_options="permissive")[0]
+    return field.with_type(pa.string())
 
 
 def _one_schema(path: Path, batches: Batches) -> Batches:
     """A column that starts empty, or with whole numbers, shows its type only later."""
+    fields: dict[str, pa.Field] = {}
     with tempfile.TemporaryFile(dir=path.parent) as spool:
-        schemas = []
+        rows = []
         for batch in batches:
-            columns, metadata = (
-                list(map(_one_type, batch.table.columns)),
-                batch.table.schema.metadata,
-            )
-            table = pa.table(columns, names=_names(batch), metadata=metadata)
-            schemas.append(table.schema)
+            table = pa.table(list(map(_one_type, batch.table.columns)), names=_names(batch))
+            for field in table.schema:
+                old = fields.setdefault(field.name, field)
+                fields[field.name] = old if old == field else _common(old, field)
             with pa.ipc.new_stream(spool, table.schema) as stream:
                 stream.write_table(table)
+            rows.append(len(table))
         spool.seek(0)
-        try:
-            empty = pa.unify_schemas(schemas, promote_options="permissive").empty_table()
-            for _ in schemas:
-                parts = [empty, pa.ipc.open_stream(spool).read_all()]
-                yield replace(batch, table=pa.concat_tables(parts, promote_options="permissive"))
-        except pa.ArrowException as error:
-            raise InputError(
-                f"A column changes its type part-way ({error}). Write .csv or .jsonl."
-            ) from None
+        schema = pa.schema(fields.values(), batch.table.schema.metadata)
+        for length in rows:
+            table = pa.ipc.open_stream(spool).read_all()
+            found, gap = dict(zip(table.column_names, table.columns, strict=True)), pa.nulls(length)
+            columns = [_cast(found.get(name, gap), field.type) for name, field in fields.items()]
+            yield replace(batch, table=pa.table(columns, schema=schema), rows=range(length))
+
+
+def _cast(column: Any, kind: pa.DataType) -> Any:
+    if column.type == kind:
+        return column
+    try:
+        return _texts(column) if kind == pa.string() else column.cast(kind)
+    except pa.ArrowException as error:
+        raise InputError(f"A column changes its type part-way ({error}). Write .jsonl.") from None
+
+
+def _typed(path: Path, batches: Batches) -> Batches:
+    first = next(batches)
+    ready = first.typed and len(set(first.columns)) == len(first.columns)
+    return chain([first], batches) if ready else _one_schema(path, chain([first], batches))
 
 
 def _write_arrow(path: Path, batches: Batches) -> None:
-    batches = chain([first := next(batches)], batches)
-    if not first.typed or len(set(first.columns)) < len(first.columns):
-        batches = _one_schema(path, batches)
-        batches = chain([first := next(batches)], batches)
-    # Looking for repeats among erased values takes most of the time, and finds none.
+    first = next(batches := _typed(path, batches))
+    # Looking for repeats among erased values takes much of the time, and finds none.
     schema, others = first.table.schema, [*{*first.table.column_names} - {*first.vector}]
     with (
         pa.ipc.new_stream(str(path), schema)
         if suffix_of(path) == ".arrow"
         else pq.ParquetWriter(path, schema, use_dictionary=others)
     ) as writer:
-        for batch in batches:
+        for batch in chain([first], batches):
             writer.write_table(batch.table)
 
 
-def _array(column: Any) -> np.ndarray:
+def _array(column: pa.ChunkedArray) -> np.ndarray:
     """A column without Python objects, which numpy could only pickle."""
-    if pa.types.is_fixed_size_list(column.type) and not column.null_count:
-        return _array(pa.compute.list_flatten(column)).reshape(len(column), -1)
-    if not column.null_count and (array := np.asarray(column)).dtype != object:
-        return array
-    if pa.types.is_floating(column.type):
-        return np.asarray(column)
-    if column.type == pa.binary():
+    kind, whole = column.type, not column.null_count
+    if pa.types.is_fixed_size_list(kind) and whole:
+        return _array(pc.list_flatten(column)).reshape(len(column), -1)
+    if kind == pa.binary():
         return np.array(values(column.fill_null(b"")))
-    return np.array(["" if cell is None else as_text(cell) for cell in values(column)])
+    has_nan = pa.types.is_floating(kind) or (
+        pa.types.is_temporal(kind) and not pa.types.is_time(kind)
+    )
+    if has_nan or (whole and (pa.types.is_integer(kind) or kind == pa.bool_())):
+        return np.asarray(column)
+    return np.array(values(_texts(column).fill_null("")))
 
 
 def _write_arrays(path: Path, batches: Batches) -> None:
@@ -225,16 +246,14 @@ def _write_arrays(path: Path, batches: Batches) -> None:
     npz, rows = suffix_of(path) == ".npz", 0
     with ExitStack() as stack:
         spools: dict[str, tuple[Any, list[np.ndarray]]] = {}
-        for batch in batches:
-            named = zip(_names(batch), batch.table.columns, strict=True)
+        for batch in _typed(path, batches) if npz else batches:
+            named = zip(batch.columns, batch.table.columns, strict=True)
             others = {name: column for name, column in named if name not in batch.vector}
             if others and not npz:
                 warn(f"A .npy file holds the vectors alone, in order, without {quoted(others)}.")
-            arrays = {name: _array(_one_type(column)) for name, column in others.items() if npz}
+            arrays = {name: _array(column) for name, column in others.items() if npz}
             name = batch.vector[0] if len(batch.vector) == 1 else "vector"
             arrays["farm_" * (name in arrays) + name] = vectors_of(batch, batch.vector, path.name)
-            if rows and arrays.keys() != spools.keys():
-                raise InputError(f"The fields change near row {batch.rows[0]}. Write .parquet.")
             for name, array in arrays.items():
                 if not rows:
                     spools[name] = stack.enter_context(tempfile.TemporaryFile(dir=path.parent)), []
