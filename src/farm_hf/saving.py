@@ -23,8 +23,11 @@ _PENDING = ".farm-hf-pending"
 _OUTGOING = ".outgoing.json"
 # Loaders start from these, so they leave first and arrive last.
 _ENTRIES = ("config.json", "modules.json", "report.json", "comparison.json")
-_MODEL = ("README.md", "config.json", "model.safetensors")
+_WEIGHTS = ("config.json", "model.safetensors")
+_TOKENIZER = ("tokenizer.json", "tokenizer_config.json")
+_MODEL = ("README.md", "modules.json", *_WEIGHTS, *_TOKENIZER)
 _REPORT = ("report.json", "report.html")
+# Linking more of the user's files would take seconds.
 _MOST_LINKS = 10_000
 
 
@@ -207,14 +210,9 @@ def _companions(path: Path, mark: str) -> list[str]:
     names += [index, *_json(path / index).get("weight_map", {}).values()]
     names += ["README.md"] * _is_our_card(path)
     if _json(path / mark).get("model_type") != "farm_head":
-        names += ["tokenizer.json", "tokenizer_config.json", "chat_template.jinja"]
+        names += [*_TOKENIZER, "chat_template.jinja"]
     elif modules := [module["path"] for module in _json(path / "modules.json")]:
-        saved = (
-            *_MODEL[1:],
-            "sentence_bert_config.json",
-            "tokenizer.json",
-            "tokenizer_config.json",
-        )
+        saved = (*_WEIGHTS, *_TOKENIZER, "sentence_bert_config.json")
         names += ["modules.json", "config_sentence_transformers.json"]
         names += [f"{module}/{name}" for module in filter(None, modules) for name in saved]
     return [name for name in names if _within(path, name)]

@@ -110,6 +110,7 @@ def test_columns_that_cannot_be_matched(cli):
     eraser = FaRMEraser("linear").fit(x, table.group)
     eraser.save_pretrained("out", overwrite=True)
     assert "lack 'dim_3'" in erased(cli, x.rename(columns={"dim_3": "dim_12"}), "--vector", "dim_*")
+    assert "also have 'dim_12'" in erased(cli, x.assign(dim_12=0))
     renamed = x.set_axis([f"V{j + 1}" for j in range(12)], axis=1)
     np.testing.assert_allclose(erased(cli, renamed), eraser.transform(x), atol=1e-5)
 

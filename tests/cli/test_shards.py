@@ -82,6 +82,20 @@ def test_a_saved_data_set_stays_one(cli, blobs, expected):
     np.testing.assert_allclose(after["train"][:]["v"], expected, atol=1e-5)
 
 
+def test_shards_of_text(cli, encoder_dir, sentences):
+    eraser = FaRMEraser("linear").fit(np.random.default_rng(0).normal(size=(40, 16)), [0, 1] * 20)
+    eraser.head_.config.encoder = str(encoder_dir)
+    eraser.save_pretrained("eraser", overwrite=True)
+    Path("texts").mkdir()
+    for i in range(2):
+        part = pd.DataFrame({"meta": [{"text": text} for text in sentences.text[i : i + 2]]})
+        part.to_json(f"texts/{i}.jsonl.gz", orient="records", lines=True)
+    assert cli("apply", "texts", *COMMAND[2:], "--text", "meta.text")[0] == 0
+    first, second = (pd.read_json(f"out/{i}.jsonl.gz", lines=True).vector for i in range(2))
+    np.testing.assert_allclose(first[1], second[0], atol=1e-5)
+    assert not np.allclose(first[0], first[1])
+
+
 def test_one_file_is_left_to_the_first_process(cli, monkeypatch):
     monkeypatch.setenv("RANK", "1")
     monkeypatch.setenv("WORLD_SIZE", "2")

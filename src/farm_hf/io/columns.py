@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
-from itertools import groupby, pairwise
+from itertools import chain, groupby, pairwise
 from typing import Any
 
 import numpy as np
@@ -66,7 +66,7 @@ def vector_columns(frame: pd.DataFrame, spec: str | None, source: str) -> list[s
             return [find_column(frame, name, source) for name in spec.split(",")]
         bare = key.strip("_ .-")
         found = [run for run in runs(names) if _split(run[0])[0].strip("_ .-") == bare]
-        if matches := [n for n in names if fnmatchcase(column_key(n), key)] or sum(found, []):  # noqa: RUF017
+        if matches := [n for n in names if fnmatchcase(column_key(n), key)] or [*chain(*found)]:
             kin_only = len({_split(name)[0] for name in matches}) == 1
             return sorted(matches, key=_split) if kin_only else matches
     name = find_column(frame, spec, source)

@@ -26,7 +26,7 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, pa.ArrowException, EO
 
 
 class NoRows(InputError):
-    pass
+    """A fault in a file of its own, but not in one shard of many."""
 
 
 @dataclass(frozen=True)
@@ -40,10 +40,11 @@ class Source:
     encoding: str | None = None
 
     def batches(self) -> Iterator[Batch]:
-        found = None
+        empty = True
         try:
-            for found in (each for each in self._read() if each.table.num_rows):
-                yield found
+            for each in filter(lambda each: each.table.num_rows, self._read()):
+                empty = False
+                yield each
         except UnicodeError as error:
             raise InputError(
                 f"{self.name} cannot be read as text ({error}). Name its encoding with "
@@ -51,7 +52,7 @@ class Source:
             ) from None
         except _DAMAGE as error:
             raise InputError(f"{self.name} is unreadable, damaged or misnamed: {error}") from None
-        if found is None:
+        if empty:
             raise NoRows(f"{self.name} has no rows. It needs a header, and rows below it.")
 
     def chunks(self) -> Iterator[pd.DataFrame]:

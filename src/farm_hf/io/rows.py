@@ -46,6 +46,7 @@ def grid_batches(grid: Grid, place: int, found: bool, file: str) -> Iterator[Bat
     while _blank(header[-1]):
         header.pop()
     names = ["" if _blank(cell) else str(cell).strip() for cell in header]
+    # A header has numbers only as pandas counts columns, or where the row below differs from it.
     numeric = [[is_number(c) or is_list(c) for c in row[: len(names)]] for _, row in head]
     numbers = [name for name in names if is_number(name) or is_list(name)]
     counted = all(map(str.isdigit, numbers)) and runs(numbers) == [numbers]
@@ -55,13 +56,19 @@ def grid_batches(grid: Grid, place: int, found: bool, file: str) -> Iterator[Bat
             f"{file} seems to have no header: line {head[0][0]} holds {quoted(names, 5)}. "
             "Add a first row that names the columns."
         )
-    for rows, cells in blocks(_body(chain(head[not bare :], grid), header, bare, file)):
-        if bare:
-            warn(f"{file} has no header, so all {len(names)} numbers of a row are its vector.")
-            lists = parsed_vectors([list(map(str, row)) for row in cells], rows, file)
-            yield Batch(pa.table({"vector": lists}), rows, bare=True)
-        else:
-            yield Batch(pa.table(list(map(arrow, zip(*cells, strict=True))), names=names), rows)
+    body = _body(chain(head if bare else head[1:], grid), header, bare, file)
+    if bare:
+        yield from bare_batches(body, file)
+        return
+    for rows, cells in blocks(body):
+        yield Batch(pa.table(list(map(arrow, zip(*cells, strict=True))), names=names), rows)
+
+
+def bare_batches(grid: Grid, file: str) -> Iterator[Batch]:
+    warn(f"{file} has no header, so all the numbers of a row are its vector.")
+    for rows, cells in blocks(grid):
+        lists = parsed_vectors([list(map(str, row)) for row in cells], rows, file)
+        yield Batch(pa.table({"vector": lists}), rows, bare=True)
 
 
 def _body(grid: Grid, header: list[Any], bare: bool, file: str) -> Grid:

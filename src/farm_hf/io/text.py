@@ -18,7 +18,7 @@ import pyarrow as pa
 from ..errors import InputError, warn
 from .batch import Batch, arrow, blocks
 from .numbers import is_number, parsed_vectors
-from .rows import HEADER_SEARCH, Grid, find_header, grid_batches
+from .rows import HEADER_SEARCH, Grid, bare_batches, find_header, grid_batches
 
 # Among more code pages than one, a guess often takes French or Italian for Cyrillic.
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
@@ -44,17 +44,17 @@ def open_bytes(path: Path, mode: str = "rb") -> Iterator[Any]:
 @contextmanager
 def open_text(path: Path, encoding: str | None = None) -> Iterator[TextIO]:
     if not encoding:
+        # The lines that tell encodings apart may come late.
         with open_bytes(path) as file:
             lines = [*file.readlines(4096), *islice(filterfalse(bytes.isascii, file), 200)]
         sample = b"".join(lines)
         found = chardet.detect(sample, max_bytes=len(sample) + 1, include_encodings=_ENCODINGS)
         encoding = found["encoding"] or "utf-8"
-        if not encoding.lower().startswith("utf") and (
-            word := re.search(rb"\w*[\x80-\xff]+\w*", sample)
-        ):
+        word = re.search(rb"\w{0,9}[\x80-\xff]{1,20}\w{0,9}", sample)
+        if word and not encoding.lower().startswith("utf"):
             warn(
                 f"{path.name} is not UTF-8 and is read as {encoding}, which gives words such as "
-                f"{word[0][:40].decode(encoding)!r}. If that is wrong, pass --encoding."
+                f"{word[0].decode(encoding)!r}. If that is wrong, pass --encoding."
             )
     with open_bytes(path) as file:
         yield io.TextIOWrapper(file, encoding, newline="")
@@ -159,34 +159,32 @@ def read_spaced(file: TextIO, wanted: Sequence[str], name: str) -> Iterator[Batc
     # Not str.split(): a no-break space is part of a word.
     split = re.compile(r"[ \t]+").split
     lines = ((n, split(s.rstrip(" \t\r\n"))) for n, s in enumerate(file, 1) if s.strip())
-    head, promised = list(islice(lines, 50)), None
+    head = list(islice(lines, 50))
     body = [tokens[not tokens[0] :] for _, tokens in head if tokens[0] != "#"]
+    numeric = bool(body) and all(map(is_number, chain(*body)))
     widths = [[*map(is_number, reversed(tokens[1:])), False].index(False) for _, tokens in head]
-    width, numeric = max(widths, key=widths.count, default=0), all(map(is_number, chain(*body)))
-    if (
-        head
-        and len(top := head[0][1]) == 2
-        and "".join(top).isdigit()
-        and (max(widths) > 1 or not numeric)
-    ):
-        promised, width = map(int, head.pop(0)[1])
-    # Whole numbers that never repeat, before numbers that are not whole, are the names of nodes.
+    sizes = head and re.fullmatch(r"(\d+) (\d+)", " ".join(head[0][1]))
+    if sizes and (max(widths) > 1 or not numeric):
+        return _words(chain(head[1:], lines), int(sizes[2]), int(sizes[1]), name)
+    # Whole numbers that never repeat, before numbers that are not whole, name a graph's nodes.
     ids = {tokens[0] for tokens in body if tokens[0].isdigit()}
-    named = len(ids) == len(body) and not all(tokens[-1].isdigit() for tokens in body)
-    if body and numeric and promised is None and not named:
-        matrix = ((n, t[not t[0] :]) for n, t in chain(head, lines) if t[0] != "#")
-        for rows, cells in blocks(matrix):
-            yield Batch(pa.table({"vector": parsed_vectors(cells, rows, name)}), rows, bare=True)
-    elif suffix_of(Path(name)) != ".vec" and not (widths and all(widths[:2])):
-        file.seek(0)
-        yield from read_delimited(file, wanted, name)
-    else:
-        count = 0
-        for rows, cells in blocks(chain(head, lines)):
-            vectors = parsed_vectors([tokens[1:][-width:] for tokens in cells], rows, name)
-            words, count = [" ".join(tokens[:-width]) for tokens in cells], count + len(rows)
-            yield Batch(pa.table({"word": words, "vector": vectors}), rows)
-        if promised not in (None, count):
-            raise InputError(
-                f"{name} promises {promised:,} words and has {count:,}. Copy it again."
-            )
+    if numeric and (len(ids) < len(body) or all(tokens[-1].isdigit() for tokens in body)):
+        return bare_batches(
+            ((n, t[not t[0] :]) for n, t in chain(head, lines) if t[0] != "#"), name
+        )
+    if numeric:
+        warn(f"The first number on each line of {name} is read as its name, not as a coordinate.")
+    if widths and (all(widths[:2]) or suffix_of(Path(name)) == ".vec"):
+        return _words(chain(head, lines), max(widths, key=widths.count), None, name)
+    file.seek(0)
+    return read_delimited(file, wanted, name)
+
+
+def _words(lines: Grid, width: int, promised: int | None, name: str) -> Iterator[Batch]:
+    count = 0
+    for rows, cells in blocks(lines):
+        vectors = parsed_vectors([tokens[1:][-width:] for tokens in cells], rows, name)
+        words, count = [" ".join(tokens[:-width]) for tokens in cells], count + len(rows)
+        yield Batch(pa.table({"word": words, "vector": vectors}), rows)
+    if promised not in (None, count):
+        raise InputError(f"{name} promises {promised:,} words and has {count:,}. Copy it again.")

@@ -130,6 +130,14 @@ def _write_word_vectors(path: Path, batches: Batches) -> None:
         shutil.copyfileobj(body, file)
 
 
+def _is_excel_time(value: Any) -> bool:
+    return isinstance(value, (date, time, timedelta)) and not (
+        getattr(value, "tzinfo", None)
+        or getattr(value, "year", 1900) < 1900
+        or str(value).partition(".")[2][3:].strip("0")  # finer than a millisecond
+    )
+
+
 def _write_excel(path: Path, batches: Batches) -> None:
     from openpyxl import Workbook
     from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
@@ -138,11 +146,8 @@ def _write_excel(path: Path, batches: Batches) -> None:
     sheet = book.create_sheet()
 
     def cell(value: Any) -> Any:
-        """Excel has 15 digits, milliseconds, no zones and no years before 1900; text has all."""
-        if value is None or (isinstance(value, (bool, date, time, timedelta)) and not (
-            getattr(value, "tzinfo", None) or getattr(value, "year", 1900) < 1900
-            or any(text[3:].strip("0") for text in str(value).split(".")[1:])
-        )):  # fmt: skip
+        """What Excel would round goes in as text, and no text as a formula."""
+        if value is None or isinstance(value, bool) or _is_excel_time(value):
             return value
         if len(text := as_text(value)) > 32_767 or ILLEGAL_CHARACTERS_RE.search(text):
             raise InputError(f"Excel cannot hold the cell {text[:40]!r}. Write .csv or .parquet.")

@@ -15,7 +15,7 @@ from tqdm.auto import tqdm
 from ..data.attributes import spelling
 from ..errors import InputError, noting, warn
 from ..io.batch import Batch, arrow, lists_of, values
-from ..io.columns import describe, find_column, vector_columns
+from ..io.columns import describe, find_column, runs, vector_columns
 from ..io.encoding import warn_of_cuts
 from ..io.numbers import is_number, vectors_of
 from ..io.reading import SUFFIXES, Source
@@ -128,7 +128,8 @@ class _Vectors:
 
     def _columns(self, batch: Batch, fitted: list[str], source: str) -> list[str]:
         if fitted and not self.spec and {*fitted} <= {*batch.columns}:
-            columns = fitted
+            # A longer run is refused below, or its other columns would stay unerased.
+            columns = next((run for run in runs(batch.columns) if {*fitted} < {*run}), fitted)
         else:
             first = Batch(batch.table.slice(0, 1), batch.rows[:1]).frame()
             columns = vector_columns(first, self.spec, source)
