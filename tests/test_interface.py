@@ -14,6 +14,8 @@ from . import interface
 from .tiny import make_rows, make_tokenizer
 
 RELEASES = sorted((Path(__file__).parent / "released").glob("*.json"))
+# These defaults follow --keep, --queries and --swap. The commands' tests check them without those.
+BY_THE_JOB = {("erase", "--method"), ("erase", "--strength")}
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.stem)
@@ -37,7 +39,10 @@ def test_released_flags_stay(release):
         for flag, old in then.items():
             new = now[command][flag]
             assert new["multiple"] == old["multiple"]
-            assert new["default"] == old["default"], (command, flag)
+            assert new["default"] == old["default"] or (command, flag) in BY_THE_JOB, (
+                command,
+                flag,
+            )
         required = [{f for f in flags if flags[f]["required"]} for flags in (now[command], then)]
         assert required[0] <= required[1]
 

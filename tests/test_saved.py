@@ -29,5 +29,7 @@ def test_every_format_version_still_opens(folder, tmp_path):
         json.loads((folder / "report.json").read_text()),
     )
     assert report.to_dict()["attributes"] == saved["attributes"]
+    assert report.usefulness.task_after.value == saved["usefulness"]["task_after"]["value"]
+    assert report.failures(max_leakage=1) == []
     report.save_html(tmp_path / "report.html")
     assert "Worst probe" in (tmp_path / "report.html").read_text()

@@ -13,7 +13,7 @@ from sklearn.neighbors import NearestNeighbors
 
 from benchmarks import plain
 from farm_hf import AuditReport, InputError, audit, mdl
-from farm_hf.auditing.measures import geometry, leakage
+from farm_hf.auditing.measures import geometry, probing
 from farm_hf.auditing.probes import kernels
 from farm_hf.data.splits import hold_out, linked
 
@@ -30,12 +30,13 @@ def found(report):
 def test_noise_is_not_called_leakage(rng):
     report = audit(rng.normal(size=(1500, 10)), rng.integers(2, size=1500))
     leak = found(report).after.leakage
-    assert not leak.detected and leak.chance == 0.5 and len(leak.probes) == 6
+    assert not leak.detected and leak.chance == 0.5 and len(leak.probes) == 8
     assert report.verdict[0].startswith("No probe could read")
     assert "too few test rows" in str(audit(rng.normal(size=(150, 2)), [0, 1] * 75))
 
 
 @pytest.mark.parametrize("hiding", ["shrunk", "xor", "spread", "mirrored", "clusters"])
+@pytest.mark.slow
 def test_hidden_attributes_are_found_as_well_as_by_scikit_learn(rng, hiding):
     x, g = rng.normal(size=(1500, 8)), rng.integers(2, size=1500)
     if hiding == "shrunk":
@@ -83,14 +84,18 @@ def test_mdl_of_random_labels(rng, share):
     )
 
 
+@pytest.mark.slow
 def test_repeated_rows_and_authors_stay_on_one_side(rng):
     x, g = rng.normal(size=(300, 20)), rng.integers(2, size=300)
     repeated = found(audit(np.tile(x, (4, 1)), np.tile(g, 4))).after
     assert repeated.leakage.balanced_accuracy < 0.66 and repeated.mdl.compression < 1.05
     alike = np.tile(x, (4, 1)) + 0.01 * rng.normal(size=(1200, 20))
-    assert found(audit(alike, np.tile(g, 4))).after.leakage.balanced_accuracy > 0.9
+    unmarked = audit(alike, np.tile(g, 4))
+    assert found(unmarked).after.leakage.balanced_accuracy > 0.9
+    assert any("near copies" in note and "--split-by" in note for note in unmarked.notes)
     by_author = audit(alike, np.tile(g, 4), split_by=np.tile(np.arange(300), 4))
     assert found(by_author).after.leakage.balanced_accuracy < 0.66
+    assert not any("near copies" in note for note in by_author.notes)
     units = linked(rng.integers(400, size=300), rng.integers(400, size=300))
     held = hold_out(g, 0.3, rng, units)
     assert not set(units[held]) & set(units[~held]) and 0.2 < held.mean() < 0.4
@@ -99,7 +104,11 @@ def test_repeated_rows_and_authors_stay_on_one_side(rng):
 def test_intersections_and_the_label_are_audited(rng):
     a, b = rng.integers(2, size=(2, 900))
     report = audit(rng.normal(size=(900, 3)) + 4 * (a ^ b)[:, None], {"a": a, "b": b}, labels=a)
-    assert report.attributes["b"].after.leakage.balanced_accuracy < 0.6
+    probes = report.attributes["b"].after.leakage.probes
+    assert (
+        probes["linear"].balanced_accuracy < 0.6
+        and probes["within_labels"].balanced_accuracy > 0.95
+    )
     assert report.intersections["a × b"].after.leakage.balanced_accuracy > 0.45
     assert report.attributes["a"].label_leakage == 1 and report.attributes["b"].label_leakage < 0.6
 
@@ -134,7 +143,7 @@ def test_subsampling_is_stated(blobs, monkeypatch):
     monkeypatch.setitem(
         kernels.PROBES, "rbf_kernel", replace(kernels.PROBES["rbf_kernel"], most_rows=200)
     )
-    monkeypatch.setattr(leakage, "MAX_TEST_ROWS", 100)
+    monkeypatch.setattr(probing, "MAX_TEST_ROWS", 100)
     report = audit(blobs[0][:600], blobs[1][:600])
     assert "The rbf kernel probe trains on a subsample of 200 rows." in report.notes
     assert found(report).after.leakage.test_rows == 100
@@ -183,11 +192,12 @@ def test_report_round_trip(full_report, tmp_path):
     assert loaded == full_report and loaded.to_dict() == json.loads(
         (tmp_path / "report.json").read_bytes()
     )
-    with pytest.raises(InputError, match="farm_format_version 2"):
-        AuditReport.from_dict(full_report.to_dict() | {"farm_format_version": 2})
+    with pytest.raises(InputError, match="farm_format_version 99"):
+        AuditReport.from_dict(full_report.to_dict() | {"farm_format_version": 99})
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
+@pytest.mark.slow
 def test_page_in_a_browser(full_report, tmp_path):
     page = tmp_path / "report.html"
     full_report.save_html(page)
@@ -215,4 +225,4 @@ def test_page_in_a_browser(full_report, tmp_path):
     ).stdout
     assert "pictures 3 requests 0" in shown and "<title>Audit of &lt;b&gt;" in shown
     assert "&lt;script&gt;document.title" in shown and "&lt;i&gt;mine" in shown
-    assert shown.index("worst probe") < shown.index("Usefulness kept") < shown.index("cannot show")
+    assert shown.index("Next:") < shown.index("Usefulness kept") < shown.index("cannot show")

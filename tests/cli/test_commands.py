@@ -33,6 +33,7 @@ def test_help_imports_nothing_heavy(python):
     assert python("-c", code).endswith("set()\n")
 
 
+@pytest.mark.slow
 def test_erase_apply_and_audit_vectors(cli, blobs):
     code, printed = cli(
         "erase", "vectors.csv", "--protected", "group", "--label", "label", "--output", "out"
@@ -69,6 +70,7 @@ def test_erase_apply_and_audit_vectors(cli, blobs):
 
 
 @pytest.mark.parametrize("method", ["weave", "paper"])
+@pytest.mark.slow
 def test_an_encoder_ships_with_its_layers_prompts_and_eraser(cli, encoder_dir, sentences, method):
     layers = [
         modules.Transformer(str(encoder_dir), max_seq_length=9),
@@ -147,6 +149,7 @@ def test_audit_of_predictions_alone(cli):
 @pytest.mark.parametrize(
     "options", [["--baseline"], ["--lora"], ["--no-narrow", "--method", "paper"]]
 )
+@pytest.mark.slow
 def test_train(cli, encoder_dir, sentences, tmp_path, options):
     sentences.assign(mood=np.where(sentences.label, "good", "bad")).to_csv("text.csv")
     common = ["--text", "text", "--label", "mood", "--protected", "gender", "--epochs", 1]
@@ -180,6 +183,7 @@ def test_train(cli, encoder_dir, sentences, tmp_path, options):
     )
 
 
+@pytest.mark.slow
 def test_compare(cli, tmp_path):
     code, printed = cli(
         "compare",

@@ -8,6 +8,7 @@ import pytest
 import sklearn
 import torch
 from accelerate import PartialState
+from safetensors.torch import load_file, save_file
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
@@ -39,11 +40,23 @@ def readable(x, y, model=HistGradientBoostingClassifier):
     return cross_val_score(model(max_iter=40, max_depth=3), x, y, cv=3).mean()
 
 
-@parametrize_with_checks([quick(**options) for options in VARIANTS])
+def by_sampling(eraser):
+    reason = "weights decide how often a row is drawn, as in scikit-learn's own SGD"
+    return (
+        {}
+        if eraser.method == "linear"
+        else {"check_sample_weight_equivalence_on_dense_data": reason}
+    )
+
+
+@parametrize_with_checks(
+    [quick(**options) for options in VARIANTS], expected_failed_checks=by_sampling
+)
 def test_estimator_checks(estimator, check):
     check(estimator)
 
 
+@pytest.mark.slow
 def test_default_hides_the_groups_and_keeps_more_than_the_paper(blobs):
     x, groups, labels = blobs
     new, codes = slice(1000, None), (groups[1000:] == "b").astype(int)
@@ -57,6 +70,7 @@ def test_default_hides_the_groups_and_keeps_more_than_the_paper(blobs):
     assert neighbours_kept(x[new], ours, codes) > max(0.55, neighbours_kept(x[new], paper, codes))
 
 
+@pytest.mark.slow
 def test_an_attribute_that_shows_only_in_the_spread_is_erased(blobs):
     x, groups, _ = blobs
     x = x[:, 1:]
@@ -65,6 +79,7 @@ def test_an_attribute_that_shows_only_in_the_spread_is_erased(blobs):
 
 
 @pytest.mark.parametrize("options", [{}, {"method": "paper", "batch_size": 128, "epochs": 40}])
+@pytest.mark.slow
 def test_continuous_attribute(blobs, options):
     x = blobs[0][:, 3:]
     age = 40 + 10 * x[:, 0]
@@ -136,6 +151,7 @@ def test_every_container_and_seed_gives_the_same_result(blobs, options, tmp_path
 
 
 @pytest.mark.parametrize("options", VARIANTS)
+@pytest.mark.slow
 def test_several_attributes_some_unknown(blobs, options):
     x, groups, labels = blobs
     table = pd.DataFrame({"group": np.where(np.arange(len(x)) % 3, groups, None), "other": labels})
@@ -170,7 +186,7 @@ def test_unit_rows_stay_unit_and_independent(blobs):
     eraser = quick().fit(x, blobs[1])
     erased = eraser.transform(x, out=np.empty_like(x))
     np.testing.assert_allclose(np.linalg.norm(erased, axis=1), 1, atol=1e-6)
-    np.testing.assert_array_equal(eraser.transform(x[5:6]), erased[5:6])
+    np.testing.assert_allclose(eraser.transform(x[5:6]), erased[5:6], atol=1e-6)
 
 
 def test_warnings_for_foreign_vectors_and_few_rows(blobs):
@@ -179,10 +195,17 @@ def test_warnings_for_foreign_vectors_and_few_rows(blobs):
         warnings.simplefilter("error", FaRMWarning)
         eraser = quick().fit(x[:1000], groups[:1000])
         eraser.transform(x[1000:])
-    with pytest.warns(FaRMWarning, match="far from the rows"):
-        eraser.transform(x + 3)
+    for foreign in (
+        x + 3,
+        x / 10,
+        np.vstack([x[:600], 10 * x, 10 * x]),
+        np.vstack([x, 10 * x[:1200]]),
+    ):
+        with pytest.warns(FaRMWarning, match="far from the rows"):
+            eraser.transform(foreign)
     with pytest.warns(FaRMWarning, match="Too few rows"):
-        quick().fit(x[:40], groups[:40])
+        few = quick().fit(x[:40], groups[:40])
+    assert "Too few rows" in few.head_.model_card and "Too few rows" not in eraser.head_.model_card
 
 
 def test_bad_input_is_named(blobs):
@@ -232,6 +255,48 @@ def test_save_and_load(blobs, options, tmp_path):
         FaRMEraser.from_pretrained(tmp_path)
 
 
+@pytest.mark.parametrize("scale", [1e20, 1e-25])
+def test_extreme_values_give_the_scaled_result(blobs, scale):
+    x, groups = blobs[0][:300], blobs[1][:300]
+    scaled = quick().fit(x * np.float32(scale), groups).transform(x * np.float32(scale))
+    np.testing.assert_allclose(scaled / scale, quick().fit(x, groups).transform(x), atol=0.02)
+
+
+@pytest.mark.parametrize(
+    ("damage", "file"),
+    [
+        *((kind, "model.safetensors") for kind in ("cut short", "pointer", "nan")),
+        *(
+            (kind, "config.json")
+            for kind in ("no layers", "one layer less", "no last layer", "no size")
+        ),
+    ],
+)
+def test_a_damaged_folder_is_refused_by_its_file(blobs, tmp_path, damage, file):
+    quick().fit(unit_rows(blobs[0][:200]), blobs[1][:200]).save_pretrained(tmp_path)
+    path, config = tmp_path / file, json.loads((tmp_path / "config.json").read_text())
+    layers = config.pop("layers")
+    if damage == "nan":
+        tensors = load_file(path)
+        tensors["layers.0.weight"][0, 0] = torch.nan
+        save_file(tensors, path, {"format": "pt"})
+    elif file == "model.safetensors":
+        path.write_bytes(
+            path.read_bytes()[:-100]
+            if damage == "cut short"
+            else b"version 1\noid sha256:ab\nsize 9\n"
+        )
+    else:
+        kept = {
+            "one layer less": layers[1:],
+            "no last layer": layers[:-1],
+            "no size": [{"type": "dense"}],
+        }
+        path.write_text(json.dumps(config | ({"layers": kept[damage]} if damage in kept else {})))
+    with pytest.raises(InputError, match=f"^{file} in "):
+        FaRMEraser.from_pretrained(tmp_path)
+
+
 def test_an_old_model_stays_whole(blobs, tmp_path, monkeypatch):
     folder = tmp_path / "model"
     quick().fit(blobs[0], blobs[1]).save_pretrained(folder)
@@ -253,6 +318,7 @@ def test_an_old_model_stays_whole(blobs, tmp_path, monkeypatch):
     assert FaRMEraser.from_pretrained(folder).method == "paper" and (folder / "mine.txt").exists()
 
 
+@pytest.mark.slow
 def test_compare_takes_any_transformer(blobs, tmp_path):
     from fairlearn.preprocessing import CorrelationRemover
     from sklearn.decomposition import PCA

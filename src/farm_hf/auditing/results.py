@@ -7,10 +7,19 @@ Interval = tuple[float, float]
 
 @dataclass(frozen=True)
 class Estimate:
-    """A figure with its 95% bootstrap interval."""
+    """A figure with its 95% interval."""
 
     value: float
     interval: Interval
+
+
+@dataclass(frozen=True)
+class Paired:
+    """A figure after erasure and, if there is an original, before it and after less before."""
+
+    after: Estimate
+    before: Estimate | None = None
+    change: Estimate | None = None
 
 
 @dataclass(frozen=True)
@@ -36,12 +45,27 @@ class MDL:
 
 
 @dataclass(frozen=True)
+class GroupLeakage:
+    """How well one group is told from all the others, by the worst probe. Chance is 0.5."""
+
+    balanced_accuracy: float
+    noise_floor: float
+    test_rows: int
+
+    @property
+    def detected(self) -> bool:
+        return self.balanced_accuracy > self.noise_floor
+
+
+@dataclass(frozen=True)
 class Leakage:
     """How well the attribute can be read. The headline is the worst probe's balanced accuracy.
 
-    `noise_floor` is what the worst probe exceeds one time in twenty when there is no signal.
+    `noise_floor` is what luck reaches: with no signal, fewer than one audit in twenty exceeds any
+    of an attribute's floors.
     `accuracy` is the highest of any probe, to be read beside `majority_rate`. `delta_f1` is the
     paper's ΔF1: micro-averaged F1, which equals that accuracy, less the majority rate.
+    `groups` are those that the headline tells apart; `against_rest` also has the smaller ones.
     """
 
     worst_probe: str
@@ -56,6 +80,8 @@ class Leakage:
     train_rows: int
     test_rows: int
     r2: float | None = None
+    groups: list[str] | None = None
+    against_rest: dict[str, GroupLeakage] | None = None
 
     @property
     def detected(self) -> bool:
@@ -71,6 +97,8 @@ class ClassRates:
     tpr: dict[str, float | None]
     fpr: dict[str, float | None]
     tpr_gap: float | None
+    fpr_gap: float | None = None
+    true_rows: dict[str, int] | None = None
 
 
 @dataclass(frozen=True)
@@ -80,28 +108,38 @@ class Fairness:
     Classification has the gaps `demographic_parity` (the paper's sum over classes),
     `demographic_parity_difference` (fairlearn's, for the worst class) and, with labels,
     `tpr_gap_rms`. Regression has `mean_prediction_gap` and `mean_absolute_error_gap`.
+    Scores add `auc_gap`, and `auc` in `by_group`. `rows` counts each group's scored rows. If some
+    groups are too small to judge, `among_large` has the gaps between the `large_groups` alone.
     """
 
     gaps: dict[str, Estimate]
     by_class: dict[str, ClassRates] = field(default_factory=dict)
     by_group: dict[str, dict[str, float]] = field(default_factory=dict)
     undefined: list[tuple[str, str]] = field(default_factory=list)
+    rows: dict[str, int] | None = None
+    large_groups: list[str] | None = None
+    among_large: dict[str, Estimate] | None = None
 
 
 @dataclass(frozen=True)
 class Findings:
-    """Everything about one attribute in one representation or one set of predictions."""
+    """Everything about one attribute in one representation or one set of predictions.
+
+    `within_labels` is the leakage among rows of one label, which the label itself cannot explain.
+    """
 
     leakage: Leakage | None = None
     mdl: MDL | None = None
     fairness: Fairness | None = None
     same_group_neighbours: float | None = None
     v_measure: float | None = None
+    within_labels: Leakage | None = None
 
 
 @dataclass(frozen=True)
 class AttributeAudit:
-    """`change` holds after minus before, with paired intervals.
+    """`change` holds after minus before, with paired intervals. Its key `within_labels` is for
+    that leakage, and a key that ends in `_among_large` for a gap between the large groups.
 
     `label_leakage` is the balanced accuracy of guessing the attribute from the task label alone.
     `mixed_neighbours` is the same-group share of neighbours if the groups were fully mixed.
@@ -132,3 +170,80 @@ class Usefulness:
     neighbours_kept: float | None = None
     effective_rank_after: float | None = None
     effective_rank_before: float | None = None
+
+
+@dataclass(frozen=True)
+class StrengthChoice:
+    """What `strength="auto"` tried, scored on rows that are none of the report's."""
+
+    metric: str
+    original: float
+    max_loss: float
+    strengths: list[float]
+    scores: list[float]
+    chosen: float
+    within_budget: bool
+
+
+@dataclass(frozen=True)
+class TwinAudit:
+    """`distance` is that between twins, as a share of that between unrelated texts.
+
+    `pairs` of the `rows` held-out texts had a word to swap.
+    """
+
+    distance: Paired
+    pairs: int
+    rows: int
+
+
+@dataclass(frozen=True)
+class GroupShare:
+    """A group's share of the index, of the top results, and of exposure discounted by rank.
+
+    `luck` holds its share of the top results in 95% of rankings that ignore the group.
+    """
+
+    index: float
+    top: Paired
+    exposure: Paired
+    luck: Interval
+
+
+@dataclass(frozen=True)
+class SkewedQuery:
+    id: str
+    group: str
+    share: float
+    share_before: float | None
+
+
+@dataclass(frozen=True)
+class Exposure:
+    """`skew` is how far a query's top results are from the index's mix of groups (total variation,
+    as a root mean square over queries). `luck` is the skew of results drawn at random.
+    """
+
+    groups: dict[str, GroupShare]
+    skew: Paired
+    luck: float
+    most_skewed: list[SkewedQuery]
+
+
+@dataclass(frozen=True)
+class SearchAudit:
+    """`relevance` has `ndcg@10`, `mrr@10`, `recall@10` and `recall@100` of the `judged` queries.
+
+    `exposure` looks at each query's `top` results. `rewording` is how far a result's score moves
+    when its words are swapped, in standard deviations of its query's scores. `own_queries` says
+    that the judged queries are spans of the documents.
+    """
+
+    queries: int
+    judged: int
+    documents: int
+    top: int
+    relevance: dict[str, Paired]
+    exposure: dict[str, Exposure]
+    rewording: Paired | None = None
+    own_queries: bool = False

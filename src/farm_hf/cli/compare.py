@@ -7,6 +7,8 @@ from typing import Annotated, Any
 from typer import Option, echo
 
 from ..errors import InputError
+from ..workflows.encoder_options import EncoderOptions
+from ..workflows.job_options import SearchOptions
 from ..workflows.options import DataOptions
 from . import options as o
 
@@ -14,8 +16,11 @@ from . import options as o
 @o.grouped(without=o.PREDICTIONS)
 def compare(
     rows: DataOptions,
+    search: SearchOptions,
+    encoding: EncoderOptions,
     output: o.Output,
     model: o.Model = None,
+    keep: o.Keep = None,
     transformer: Annotated[
         list[str] | None,
         Option(
@@ -29,7 +34,7 @@ def compare(
     from ..workflows.compare import compare_file
 
     others = {name.rpartition(":")[2]: load_transformer(name) for name in transformer or []}
-    echo(compare_file(rows, model, others, output, overwrite, device))
+    echo(compare_file(rows, model, others, output, overwrite, device, keep, search, encoding))
     echo(f"\nPicture: {output / 'comparison.png'}")
 
 

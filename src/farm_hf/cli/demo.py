@@ -5,6 +5,7 @@ from pathlib import Path
 
 from typer import echo
 
+from ..errors import noting
 from ..workflows.options import DataOptions
 from . import options as o
 from .console import show_report
@@ -15,13 +16,27 @@ def demo(
     model: o.Model = "sentence-transformers/all-MiniLM-L6-v2",
     overwrite: o.Overwrite = False,
 ) -> None:
-    """Erase gender from synthetic sentences with a real encoder, and write the report."""
+    """Stop a classifier from leaning on gender, on synthetic sentences with a real encoder."""
     from ..workflows.demo import synthetic_profiles
     from ..workflows.erase import erase
 
-    echo("The data is synthetic: sentences made from templates. Real text is harder to erase.")
-    with tempfile.TemporaryDirectory() as scratch:
-        data = Path(scratch, "synthetic-profiles.csv")
-        synthetic_profiles().to_csv(data, index=False)
-        rows = DataOptions(str(data), ["gender"], text="text", label="field")
-        show_report(erase(rows, model, output, overwrite), output)
+    echo(
+        "The data is synthetic, made from templates; real text is harder to erase. A classifier\n"
+        "learns where most nurses are women and most surgeons men, and is tested where they "
+        "are not."
+    )
+    with tempfile.TemporaryDirectory() as scratch, noting(lambda note: None):
+        files = [str(Path(scratch, f"synthetic-{name}.csv")) for name in ("skewed", "even")]
+        for table, file in zip(synthetic_profiles(), files, strict=True):
+            table.to_csv(file, index=False)
+        rows = DataOptions(files[0], ["gender"], text="text", test=files[1])
+        report = erase(rows, model, output, overwrite, keep="job", strength=2.0)
+    found = report.attributes["gender"]
+    before, after = (
+        side.fairness.by_class for side in (found.before, found.after) if side and side.fairness
+    )
+    echo("\nHow often a classifier recognises   before   after")
+    for job, rates in after.items():
+        for gender, rate in rates.tpr.items():
+            echo(f"  {f'a {gender} {job}':32} {before[job].tpr[gender]:7.0%} {rate:7.0%}")
+    show_report(report, output)

@@ -1,9 +1,12 @@
 """Raw columns to groups, memberships and kernels: the one place that validates them."""
 
+import json
 import math
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -126,6 +129,11 @@ def spelling(value: Any) -> str | None:
     return str(value).strip() or None
 
 
+def group_key(text: str) -> str:
+    """What spellings of one group share: case and the composition of accents do not count."""
+    return unicodedata.normalize("NFC", unicodedata.normalize("NFD", text).casefold())
+
+
 def read_categories(column: Any, name: str, advice: str = "", limit: int = MAX_GROUPS) -> Attribute:
     """Code a column of categories. Spellings that differ in case or padding are one group."""
     values = cells(column, name)
@@ -139,9 +147,9 @@ def read_categories(column: Any, name: str, advice: str = "", limit: int = MAX_G
     keys = []
     for value, count in zip(distinct, np.bincount(index[index >= 0]), strict=True):
         text = spelling(value)
-        keys.append(text and text.casefold())
+        keys.append(text and group_key(text))
         if text:
-            variants.setdefault(text.casefold(), Counter())[
+            variants.setdefault(group_key(text), Counter())[
                 value if isinstance(value, str) else text
             ] += count
     if len(variants) > limit:
@@ -186,11 +194,11 @@ def read_numbers(column: Any, name: str) -> np.ndarray:
     return numbers
 
 
-def read_continuous(column: Any, name: str) -> Attribute:
+def read_continuous(column: Any, name: str, count: int = _BINS) -> Attribute:
     values = read_numbers(column, name)
     known = ~np.isnan(values)
     codes = np.full(len(values), UNKNOWN)
-    bins = np.minimum(percentiles(values[known], np.sort(values[known])) * _BINS, _BINS - 1)
+    bins = np.minimum(percentiles(values[known], np.sort(values[known])) * count, count - 1)
     present, codes[known] = np.unique(bins.astype(int), return_inverse=True)
     parts = [values[codes == j] for j in range(len(present))]
     return Attribute(name, tuple(f"{p.min():g} to {p.max():g}" for p in parts), codes, values)
@@ -208,9 +216,9 @@ def read_attribute(column: Any, name: str, continuous: bool = False) -> Attribut
 
 
 def read_attributes(
-    raw: Any, continuous: Continuous = False, name: str = "groups"
+    raw: Any, continuous: Continuous = False, name: str = "groups", whole: bool = True
 ) -> list[Attribute]:
-    """One or several protected columns, each with two groups or more, all of one length."""
+    """Protected columns of one length. If these are the `whole` rows, each needs two groups."""
     if isinstance(raw, list) and raw and isinstance(raw[0], Attribute):
         attributes = raw
     else:
@@ -223,7 +231,7 @@ def read_attributes(
                 f"continuous names {quoted(missing)}, but the attributes are {quoted(columns)}."
             )
         attributes = [read_attribute(column, key, key in marked) for key, column in columns.items()]
-    for attribute in attributes:
+    for attribute in attributes if whole else []:
         attribute.require_groups()
     return attributes
 
@@ -233,12 +241,19 @@ def intersection(attributes: Sequence[Attribute]) -> Attribute:
     table = np.column_stack([attribute.codes for attribute in attributes])
     known = (table != UNKNOWN).all(1)
     codes = np.full(len(table), UNKNOWN)
-    combinations, codes[known] = np.unique(table[known], axis=0, return_inverse=True)
+    combinations, inverse = np.unique(table[known], axis=0, return_inverse=True)
+    codes[known] = inverse.ravel()
     groups = tuple(
-        " × ".join(attribute.groups[j] for attribute, j in zip(attributes, row, strict=True))
+        _joined(attribute.groups[j] for attribute, j in zip(attributes, row, strict=True))
         for row in combinations
     )
-    return Attribute(" × ".join(attribute.name for attribute in attributes), groups, codes)
+    return Attribute(_joined(attribute.name for attribute in attributes), groups, codes)
+
+
+def _joined(names: Iterable[str]) -> str:
+    """A name that holds the sign itself is quoted, so that no two combinations read alike."""
+    quote = partial(json.dumps, ensure_ascii=False)
+    return " × ".join(quote(name) if set(name) & set('×"') else name for name in names)
 
 
 def require_aligned(columns: Mapping[str, Any]) -> None:

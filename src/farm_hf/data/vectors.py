@@ -66,11 +66,28 @@ class Vectors:
             )
         return block
 
+    def view(self, rows: slice) -> np.ndarray:
+        """The rows in `dtype`, unchecked, and not copied if that can be helped."""
+        if self._column is not None:
+            return self.take(rows)
+        return np.require(self._source[rows], self.dtype, ["C", "W", "A"])
+
     def blocks(self, dtype: type = np.float32) -> Iterator[tuple[slice, np.ndarray]]:
         step = max(1, _BLOCK_VALUES // self.shape[1])
         for start in range(0, len(self), step):
             rows = slice(start, min(start + step, len(self)))
             yield rows, self.take(rows, dtype)
+
+
+def changed(x: np.ndarray, twins: np.ndarray) -> np.ndarray:
+    """Which rows differ from their twins by more than an encoder's rounding."""
+    return np.linalg.norm(x - twins, axis=1) > 1e-4 * np.linalg.norm(x, axis=1)
+
+
+def moderate(x: np.ndarray) -> np.ndarray:
+    """`x`, scaled by a power of two if its squares would leave float32's range."""
+    exponent = int(np.frexp(max(x.max(), -x.min()))[1])
+    return np.ldexp(x, -exponent) if abs(exponent) > 16 else x
 
 
 def _from_lists(lists: pa.Array, width: int, name: str) -> np.ndarray:

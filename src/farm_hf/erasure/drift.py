@@ -1,31 +1,49 @@
 """Notices vectors that have the right width, but not the shape of the fitting rows."""
 
 import numpy as np
+import torch
 
+from ..data.vectors import Vectors
 from ..errors import warn
+from ..models import FaRMDebiasingHead
+
+_CHECKED_ROWS = 96
 
 
-def describe(sample: np.ndarray, axes_count: int) -> tuple[np.ndarray, np.ndarray, float]:
-    """The rows' mean and main axes, and a distance from those axes that few new rows exceed."""
-    first, second = sample[::2], sample[1::2]
-    mean, axes = first.mean(0), np.zeros((axes_count, sample.shape[1]), np.float32)
-    count = min(axes_count, len(first) // 10)
-    centred = (first - mean).astype(np.float64)
-    axes[:count] = np.linalg.eigh(centred.T @ centred)[1].T[::-1][:count]
-    return mean, axes, 1.05 * float(np.quantile(_distances(second, mean, axes), 0.99))
+def describe(head: FaRMDebiasingHead, sample: np.ndarray) -> None:
+    """Record the rows' mean and main axes, and the distances from those that new rows keep to."""
+    first, second = sample[::2].astype(np.float64), sample[1::2] if len(sample) > 1 else sample
+    mean, count = first.mean(0), min(len(head.input_axes), len(first) // 10)
+    centred = first - mean
+    if len(first) < first.shape[1]:
+        axes = np.linalg.svd(centred, full_matrices=False)[2]
+    else:
+        axes = np.linalg.eigh(centred.T @ centred)[1].T[::-1]
+    head.input_mean.copy_(torch.from_numpy(mean))
+    head.input_axes[:count] = torch.from_numpy(axes[:count].copy())
+    near, far = np.quantile(_distances(head, second), [0.01, 0.99])
+    head.config.fit |= {"near": 0.7 * float(near), "far": 1.05 * float(far)}
 
 
-def _distances(x: np.ndarray, mean: np.ndarray, axes: np.ndarray) -> np.ndarray:
-    centred = (x - mean).astype(np.float64)
+def _distances(head: FaRMDebiasingHead, x: np.ndarray) -> np.ndarray:
+    mean, axes = (b.cpu().double().numpy() for b in (head.input_mean, head.input_axes))
+    centred = x - mean
     return np.sqrt(np.maximum((centred**2).sum(1) - ((centred @ axes.T) ** 2).sum(1), 0))
 
 
-def warn_if_far(x: np.ndarray, mean: np.ndarray, axes: np.ndarray, limit: float) -> None:
-    # A few rows may be far by chance.
-    margin = 1.0 if len(x) >= 8 else 1.25
-    if np.median(_distances(x[:512], mean, axes)) > margin * limit:
+def warn_if_foreign(head: FaRMDebiasingHead, vectors: Vectors) -> None:
+    if "far" not in (limits := head.config.fit):
+        return
+    rows = np.unique(np.linspace(0, len(vectors) - 1, _CHECKED_ROWS).astype(int))
+    distances = _distances(head, vectors.take(rows, np.float64))
+    # A few rows may be odd by chance.
+    margin, share = (1.0, 1 / 3) if len(rows) >= 16 else (1.25, 1 / 2)
+    odd = np.mean(
+        (distances > margin * limits["far"]) | (distances < limits.get("near", 0) / margin)
+    )
+    if odd > share:
         warn(
-            "Most of these vectors lie far from the rows that the eraser was fitted on, so its "
-            "audit does not hold for them. Check that they come from the same encoder, with the "
-            "same pooling and normalisation, and from the same kind of text."
+            f"{'Most' if odd > 0.5 else 'Many'} of these vectors lie far from the rows that the "
+            "eraser was fitted on, so its audit does not hold for them. Check that they come from "
+            "the same encoder, with the same pooling and normalisation, and the same kind of text."
         )

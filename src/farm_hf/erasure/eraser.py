@@ -1,73 +1,87 @@
 """`FaRMEraser`: the scikit-learn face of the fitting methods."""
 
 import inspect
-import tempfile
+from dataclasses import replace
 from os import PathLike
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import torch
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.metadata_routing import UNUSED
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
-from transformers import PreTrainedConfig
 
 from ..auditing.report.report import AuditReport
-from ..data.attributes import Attribute, Continuous, read_attributes, require_aligned
+from ..data.attributes import Continuous, require_aligned
 from ..data.vectors import Vectors
 from ..devices import choose_device
-from ..errors import InputError, warn
-from ..hub.cards import model_card
-from ..models import FaRMDebiasingHead, FaRMHeadConfig
+from ..errors import InputError, noting, warn
+from ..hub.eraser import eraser_card, push_eraser, save_eraser
 from ..saving import staged_folder
 from . import drift
-from .fitting import Fitted, Job, Method, linear_layers
-from .methods import build, own_settings
+from .budget import Scoring, Transform, choose_strength
+from .fitting import Fitted, Method, linear_layers
+from .heads import allocate, load_head, new_head, run_head
+from .job import Job, read_inputs
+from .methods import build, inputs_for, own_settings
+from .stream import Stream
 
-_SAMPLE_ROWS = 4_000
-_MOST_BYTES_IN_MEMORY = 2**29
-# Where and how loudly to compute are no part of a saved eraser.
-_UNSAVED = ("device", "progress")
+# Where and how loudly to compute, and the user's own function, are no part of a saved eraser.
+_UNSAVED = ("device", "progress", "scoring")
 _SETTINGS = ("strength", "partition", "epochs", "batch_size", "learning_rate", "depth", "eps_sq")
+_ROUTED = {"sensitive_features": True, "keep": True, "twins": True}
 
 
 class FaRMEraser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
-    """Learns to remove protected attributes from vectors. `transform` needs no attribute.
+    """Learns to remove protected attributes from vectors. `transform` needs no attribute or label.
 
     Args:
-        method: "weave" mixes the groups while it keeps each row's neighbours. "linear" gives
-            them one mean. "paper" is the published objective, which keeps much less.
-        strength: For "weave", from 0 to 4: more erasure for less meaning. 0 is "linear".
+        method: "weave" mixes the groups while it keeps each row's neighbours. "linear" gives them
+            one mean. "twins" removes what sets texts apart from their twins. "paper" is the
+            published objective, which keeps much less.
+        strength: For "weave", from 0 to 4: more erasure for less meaning. 0 is "linear". "auto"
+            takes the strongest that stays within `max_loss`.
+        max_loss: A share of the original's score: 0.02 lets 90.0% fall to 88.2%.
+        scoring: `scoring(transform) -> float`, higher is better, on rows that are not in `X`. By
+            default, a linear model's score for `keep` on rows held out from `X`.
         continuous: True, or the names of the attributes that are quantities such as age.
+        regression: Whether `keep` is a quantity even though its values are whole numbers.
         partition: For several attributes, "n" sums their terms and "one" averages them.
-        epochs, batch_size, learning_rate: None takes the method's own.
+        epochs: By default the method's own, as are `batch_size` and `learning_rate`.
         depth: For "paper", the number of linear layers.
         eps_sq: The coding precision ε².
         device: Where to compute; by default where accelerate would.
         progress: Whether to show a progress bar; by default only in a terminal or notebook.
         random_state: Equal seeds give equal erasers on the same machine.
-        method_options: The settings of a method that you added, by name.
+        method_options: A method's other settings by name, such as {"directions": 2} for "twins".
 
     Attributes:
         head_: The fitted map, a `FaRMDebiasingHead`.
+        strength_: The strength that was used.
+        choice_: For "auto", the strengths that were tried and their scores; else None.
         history_: Each term of the loss over the course of the fit.
 
     Example:
-        >>> eraser = farm_hf.FaRMEraser("linear").fit(X, sensitive_features=gender)
+        >>> eraser = farm_hf.FaRMEraser("linear").fit(X, sensitive_features=gender, keep=labels)
         >>> eraser.transform(X).shape == X.shape
         True
     """
 
-    __metadata_request__fit = {"sensitive_features": True}  # noqa: RUF012
+    __metadata_request__fit = _ROUTED
+    __metadata_request__partial_fit = {"sensitive_features": True, "keep": True}  # noqa: RUF012
     __metadata_request__transform = {"out": UNUSED}  # noqa: RUF012
 
     def __init__(
         self,
         method: str = "weave",
         *,
-        strength: float = 1.0,
+        strength: float | Literal["auto"] = 1.0,
+        max_loss: float = 0.02,
+        scoring: Scoring | None = None,
         continuous: Continuous = False,
+        regression: bool = False,
         partition: str = "n",
         epochs: int | None = None,
         batch_size: int | None = None,
@@ -81,7 +95,10 @@ class FaRMEraser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     ) -> None:
         self.method = method
         self.strength = strength
+        self.max_loss = max_loss
+        self.scoring = scoring
         self.continuous = continuous
+        self.regression = regression
         self.partition = partition
         self.epochs = epochs
         self.batch_size = batch_size
@@ -98,45 +115,70 @@ class FaRMEraser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-    def fit(self, X: Any, y: Any = None, *, sensitive_features: Any = None) -> Self:
-        """Fit on vectors `X`, (n, d), and their attributes: one column or several, some unknown.
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        sensitive_features: Any = None,
+        keep: Any = None,
+        twins: Any = None,
+        sample_weight: Any = None,
+    ) -> Self:
+        """Fit on vectors `X`, (n, d).
 
-        Without `sensitive_features`, `y` is taken for the attribute; otherwise it is ignored.
+        Args:
+            y: Taken for the attribute if there is no `sensitive_features`; otherwise ignored.
+            sensitive_features: The attributes: one column or several, some cells unknown.
+            keep: A task's classes or quantity, some unknown. The groups are then made alike only
+                within each label, so that the task survives.
+            twins: For "twins", the vectors of the same texts after `swap_words`, (n, d).
+            sample_weight: (n,) weights of 0 or more.
         """
-        method = self._method()
-        vectors = self._vectors(X, reset=True)
-        if sensitive_features is None:
-            sensitive_features = _attribute_from(y)
-        require_aligned({"X": X, "sensitive_features": sensitive_features})
-        attributes = read_attributes(sensitive_features, self.continuous, "attribute")
-        for notice in (notice for attribute in attributes for notice in attribute.notices):
-            warn(notice)
-        _warn_if_few(attributes, vectors.shape[1])
-        seed = int(check_random_state(self.random_state).randint(2**31))
-        rows = np.random.default_rng(seed).permutation(len(vectors))[:_SAMPLE_ROWS]
-        sample = vectors.take(np.sort(rows))
-        job = Job(
-            vectors=vectors,
-            attributes=attributes,
-            unit=bool(np.allclose(np.linalg.norm(sample, axis=1), 1, atol=0.01)),
-            device=choose_device(self.device),
-            generator=torch.Generator().manual_seed(seed),
-            progress=self.progress,
-        )
-        # A Trainer in this process keeps its random state, and lends us none of its modes.
-        with (
-            torch.random.fork_rng(devices=[]),
-            torch.inference_mode(False),
-            torch.enable_grad(),
-            torch.autocast(job.device.type, enabled=False),
-        ):
-            self.head_ = self._new_head(method.fit(job), job, sample)
-        self._describe()
+        given = {"sensitive_features": sensitive_features, "keep": keep, "twins": twins}
+        with noting() as notes:
+            method, choice = self._method(), None
+            given = inputs_for(self.method, method, given | {"sample_weight": sample_weight}, y)
+            self._stream = Stream()
+            job = self._job(X, given, whole=True)
+            if self.strength == "auto" and "strength" in own_settings(self.method):
+                choice = choose_strength(job, self._trial, self.scoring, self.max_loss)
+                method = self._method(choice["chosen"])
+            self._finish(method.fit_apart(job), job, choice, notes)
+        if self._stream.state is None:
+            del self._stream  # it holds some of the rows, and nothing can be added to this fit
+        return self
+
+    @available_if(lambda self: self.method == "linear" or self.strength == 0)
+    def partial_fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        sensitive_features: Any = None,
+        keep: Any = None,
+        sample_weight: Any = None,
+    ) -> Self:
+        """Add rows to a linear eraser, with the result of one `fit` on all rows so far."""
+        given = {"sensitive_features": sensitive_features, "keep": keep}
+        method: Any = self._method()
+        given = inputs_for(self.method, method, given | {"sample_weight": sample_weight}, y)
+        if not hasattr(self, "_stream"):
+            if hasattr(self, "head_"):
+                raise InputError(
+                    "A loaded eraser has no sums to add rows to. Fit a new one on all rows."
+                )
+            self._stream = Stream()
+        job = self._job(X, given, whole=False)
+        fitted = method.extend(job, self._stream.state)
+        self._stream.state = fitted.state
+        if fitted.facts["directions removed"]:
+            self._finish(fitted, job, None, [])
         return self
 
     def fit_transform(self, X: Any, y: Any = None, **options: Any) -> np.ndarray:
         """`fit`, then `transform`. A Pipeline calls this, with the task's label as `y`."""
-        if y is not None and options.get("sensitive_features") is None:
+        if y is not None and all(options.get(k) is None for k in ("sensitive_features", "twins")):
             warn(
                 "The eraser got no sensitive_features, so it is erasing y, which in a Pipeline is "
                 "the task label. Pass the attribute as sensitive_features=, or in a Pipeline as "
@@ -144,40 +186,75 @@ class FaRMEraser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             )
         return self.fit(X, y, **options).transform(X)
 
-    def _new_head(self, fitted: Fitted, job: Job, sample: np.ndarray) -> FaRMDebiasingHead:
-        config = FaRMHeadConfig(sample.shape[1], fitted.layers, self.method, normalized=job.unit)
-        head = FaRMDebiasingHead(config).eval()
-        mean, axes, limit = drift.describe(sample, len(head.input_axes))
-        with torch.no_grad():
-            for layer, (weight, bias) in zip(linear_layers(head), fitted.weights, strict=True):
-                layer.weight.copy_(weight)
-                layer.bias.copy_(bias)
-            head.input_mean.copy_(torch.from_numpy(mean))
-            head.input_axes.copy_(torch.from_numpy(axes))
-        settings = {
-            k: v.item() if isinstance(v, np.generic) else v for k, v in self.get_params().items()
-        }
-        settings = {k: v for k, v in settings.items() if k not in _UNSAVED}
+    def _method(self, strength: float | None = None) -> Method:
+        defaults, given = inspect.signature(FaRMEraser).parameters, self.get_params(deep=False)
+        changed = {n: given[n] for n in _SETTINGS if given[n] not in (None, defaults[n].default)}
+        if strength is not None:
+            changed["strength"] = strength
+            changed = changed if strength else {"strength": 0}
+        elif self.strength == "auto" and (
+            "strength" in own_settings(self.method) or self.method == "linear"
+        ):
+            del changed["strength"]
+        return build(self.method, changed | (self.method_options or {}))
+
+    def _job(self, X: Any, given: dict[str, Any], whole: bool) -> Job:
+        vectors = self._vectors(X, reset=not self._stream.rows)
+        require_aligned({"X": X, **given})
+        inputs = read_inputs(vectors, given, self.continuous, self.regression, whole)
+        seed = int(check_random_state(self.random_state).randint(2**31))
+        self._stream.add(vectors, inputs, np.random.default_rng([seed, self._stream.rows]), whole)
+        lengths = np.linalg.norm(self._stream.sample.astype(float), axis=1)
+        return Job(
+            vectors,
+            unit=bool(np.allclose(lengths, 1, atol=0.01)),
+            device=choose_device(self.device),
+            generator=torch.Generator().manual_seed(seed),
+            progress=self.progress,
+            **inputs,
+        )
+
+    def _trial(self, job: Job, strength: float) -> Transform:
+        job = replace(job, generator=torch.Generator().manual_seed(job.generator.initial_seed()))
+        fitted = self._method(strength).fit_apart(job)
+        head = new_head(fitted, job.vectors.shape[1], self.method, job.unit)
+        return lambda x: run_head(head, Vectors(x), job.device)
+
+    def _finish(self, fitted: Fitted, job: Job, choice: dict | None, notes: list[str]) -> None:
+        head = self.head_ = new_head(fitted, job.vectors.shape[1], self.method, job.unit)
+        self._stream.state = fitted.state
+        settings = {k: v for k, v in self.get_params(deep=False).items() if k not in _UNSAVED}
+        settings = {k: v.item() if isinstance(v, np.generic) else v for k, v in settings.items()}
         if not isinstance(settings["random_state"], int):
             settings["random_state"] = None
-        config.fit = {
+        head.config.fit = {
             "settings": settings,
-            "attributes": [attribute.name for attribute in job.attributes],
-            "rows": len(job.vectors),
+            "attributes": [attribute.name for attribute in job.attributes] or ["the swapped words"],
+            "rows": self._stream.rows,
             "columns": list(getattr(self, "feature_names_in_", [])),
-            "far": limit,
             "history": fitted.history,
+            "choice": choice,
+            "facts": fitted.facts | ({"label kept": True} if job.task else {}),
+            "notes": list(notes),
         }
+        drift.describe(head, self._stream.sample)
+        self._describe()
         head.model_card = eraser_card(head)
-        return head
 
     def _describe(self) -> None:
-        self.history_: dict[str, list[float]] = self.head_.config.fit.get("history", {})
+        fit = self.head_.config.fit
+        fit["unused"] = sorted(set(_SETTINGS) - set(own_settings(self.method)))
+        self.history_: dict[str, list[float]] = fit.get("history", {})
+        self.choice_: dict[str, Any] | None = fit.get("choice")
+        dial = "strength" in own_settings(self.method)
+        self.strength_ = self.choice_["chosen"] if self.choice_ else self.strength if dial else None
+        if self.method == "linear":
+            self.strength_ = 0.0
 
     @property
     def matrix_(self) -> np.ndarray:
         """For a linear eraser, the (d, d) matrix for which `transform(X)` is `X @ matrix_`."""
-        check_is_fitted(self)
+        check_is_fitted(self, "head_")
         if len(self.head_.layers) != 1:
             raise AttributeError("Only an eraser such as method='linear' is a linear map.")
         return next(linear_layers(self.head_.layers)).weight.detach().cpu().numpy().T.copy()
@@ -188,24 +265,14 @@ class FaRMEraser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         They go into `out` if it is given, a memory map for instance. Otherwise, if `X` is on
         disk and the result is over 512 MB, it is mapped from a temporary file.
         """
-        check_is_fitted(self)
-        vectors, head = self._vectors(X, reset=False), self.head_
+        check_is_fitted(self, "head_")
+        vectors = self._vectors(X, reset=False)
         if out is None:
-            out = _allocate(vectors, on_disk=isinstance(X, np.memmap) or vectors.is_table)
+            out = allocate(vectors, on_disk=isinstance(X, np.memmap) or vectors.is_table)
         elif out.shape != vectors.shape:
             raise InputError(f"out has shape {out.shape}; X needs {vectors.shape}.")
-        device = choose_device(self.device)
-        # In float64 a row's result does not depend on how the matrix product was blocked.
-        dtype = torch.float32 if device.type == "mps" else torch.float64
-        weights = {name: p.detach().to(device, dtype) for name, p in head.layers.named_parameters()}
-        for rows, block in vectors.blocks(np.float64):
-            if rows.start == 0 and "far" in head.config.fit:
-                mean, axes = (b.float().cpu().numpy() for b in (head.input_mean, head.input_axes))
-                drift.warn_if_far(block, mean, axes, head.config.fit["far"])
-            with torch.autocast(device.type, enabled=False):
-                x = torch.from_numpy(block).to(device, dtype)
-                out[rows] = torch.func.functional_call(head.layers, weights, x).cpu().numpy()
-        return out
+        drift.warn_if_foreign(self.head_, vectors)
+        return run_head(self.head_, vectors, choose_device(self.device), out)
 
     def save_pretrained(
         self,
@@ -215,35 +282,28 @@ class FaRMEraser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         overwrite: bool = False,
     ) -> None:
         """Save the head, its code and a card that quotes `report`: all of it, or nothing."""
-        check_is_fitted(self)
-        if report is not None:
-            self.head_.model_card = eraser_card(self.head_, report)
+        check_is_fitted(self, "head_")
         with staged_folder(path, overwrite) as folder:
-            self.head_.save_pretrained(folder)
+            save_eraser(self.head_, folder, report)
 
     def push_to_hub(
         self, repo_id: str, *, report: AuditReport | None = None, **options: Any
     ) -> Any:
         """Upload what `save_pretrained` writes. `options` are those of a model's `push_to_hub`."""
-        check_is_fitted(self)
-        if report is not None:
-            self.head_.model_card = eraser_card(self.head_, report)
-        return self.head_.push_to_hub(repo_id, **options)
+        check_is_fitted(self, "head_")
+        return push_eraser(self.head_, repo_id, report, **options)
+
+    def with_encoder(self, model: Any, *, report: AuditReport | None = None) -> Any:
+        """One `SentenceTransformer` from text to erased vectors. `model` is not changed."""
+        from ..hub.encoder import with_encoder
+
+        check_is_fitted(self, "head_")
+        return with_encoder(self.head_, model, report)
 
     @classmethod
     def from_pretrained(cls, path: str | PathLike[str], **options: Any) -> Self:
         """Load from a folder or a Hub name. `options`, such as `revision`, go to transformers."""
-        found = PreTrainedConfig.get_config_dict(path, **options)[0].get("model_type")
-        if found != FaRMHeadConfig.model_type:
-            raise InputError(
-                f"{path} holds {f'a model of type {found!r}' if found else 'no config.json'}, not "
-                "an eraser. Give a folder made by `farm-hf erase` or FaRMEraser.save_pretrained."
-            )
-        head, loading = FaRMDebiasingHead.from_pretrained(path, output_loading_info=True, **options)
-        if loading["missing_keys"]:
-            raise InputError(
-                f"{path} lacks the weights {sorted(loading['missing_keys'])}. Copy it again."
-            )
+        head = load_head(path, options)
         eraser = cls(**head.config.fit.get("settings", {"method": head.config.head_type}))
         eraser.head_, eraser.n_features_in_ = head, head.config.hidden_size
         if columns := head.config.fit.get("columns"):
@@ -263,63 +323,3 @@ class FaRMEraser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
                 f"{error} Use vectors like those that the eraser was fitted on."
             ) from None
         return vectors
-
-    def _method(self) -> Method:
-        defaults = inspect.signature(FaRMEraser).parameters
-        changed = {
-            name: value
-            for name in _SETTINGS
-            if (value := getattr(self, name)) is not None and value != defaults[name].default
-        }
-        return build(self.method, changed | (self.method_options or {}))
-
-
-def eraser_card(
-    head: FaRMDebiasingHead, report: AuditReport | None = None, kind: str = "head"
-) -> str:
-    config = head.config
-    settings = config.fit.get("settings", {})
-    unused = set(_SETTINGS) - set(own_settings(config.head_type))
-    return model_card(
-        kind,
-        attributes=config.fit.get("attributes", []),
-        settings={key: value for key, value in settings.items() if key not in unused}
-        | {
-            "width": config.hidden_size,
-            "pooling": config.pooling,
-            "fitting rows": config.fit.get("rows"),
-        },
-        base_model=config.encoder,
-        report=report,
-    )
-
-
-def _attribute_from(y: Any) -> Any:
-    if y is None:
-        raise InputError(
-            "The eraser requires y to be passed, but the target y is None, and so is "
-            "sensitive_features. Call fit(X, sensitive_features=gender)."
-        )
-    return y
-
-
-def _warn_if_few(attributes: list[Attribute], width: int) -> None:
-    # A group's mean is off by width / rows in squared distance, and a probe finds that difference.
-    needed = max(50, 2 * width)
-    for attribute in attributes:
-        smallest = int(attribute.counts[attribute.counts > 0].min())
-        if smallest < needed:
-            group = attribute.groups[list(attribute.counts).index(smallest)]
-            warn(
-                f"Too few rows to erase {attribute.name!r} well: the group {group!r} has "
-                f"{smallest:,}, and width {width} calls for {needed:,} in each. Expect leakage "
-                "on new rows, and audit on held-out ones."
-            )
-
-
-def _allocate(vectors: Vectors, on_disk: bool) -> np.ndarray:
-    size = len(vectors) * vectors.shape[1] * np.dtype(vectors.dtype).itemsize
-    if not on_disk or size <= _MOST_BYTES_IN_MEMORY:
-        return np.empty(vectors.shape, vectors.dtype)
-    with tempfile.TemporaryFile() as file:
-        return np.memmap(file, vectors.dtype, "w+", shape=vectors.shape)

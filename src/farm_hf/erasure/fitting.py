@@ -1,49 +1,65 @@
-"""What the fitting methods share: their input, their result and their loop."""
+"""What the fitting methods share: their result and their loop."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 from tqdm.auto import tqdm
 
-from ..data.attributes import Attribute
-from ..data.vectors import Vectors
 from ..errors import InputError
-
-
-@dataclass(frozen=True)
-class Job:
-    """What a method fits on. `unit` says that the rows have length 1."""
-
-    vectors: Vectors
-    attributes: list[Attribute]
-    unit: bool
-    device: torch.device
-    generator: torch.Generator
-    progress: bool | None
+from .job import Job
 
 
 @dataclass(frozen=True)
 class Fitted:
-    """The head's layers as `FaRMHeadConfig` lists them, and each dense layer's (weight, bias)."""
+    """The head's layers as `FaRMHeadConfig` lists them, and each dense layer's (weight, bias).
+
+    `facts` are what the fit found, for the config and the card. `state` is what `extend` needs.
+    """
 
     layers: list[dict[str, Any]]
     weights: list[tuple[Tensor, Tensor]]
     history: dict[str, list[float]] = field(default_factory=dict)
+    facts: dict[str, Any] = field(default_factory=dict)
+    state: Any = None
 
 
 @dataclass(frozen=True)
 class Method:
-    """A way to fit an eraser. Its fields are its settings, named as `FaRMEraser` names them."""
+    """A way to fit an eraser. Its fields are its settings, named as `FaRMEraser` names them.
+
+    `takes` names the arguments of `FaRMEraser.fit` that it uses, the required one first. A method
+    that can take its rows in parts also has `extend(job, state)`.
+    """
+
+    takes: ClassVar[tuple[str, ...]] = ("sensitive_features",)
 
     def fit(self, job: Job) -> Fitted:
         raise NotImplementedError
 
+    def fit_apart(self, job: Job) -> Fitted:
+        """`fit`, which leaves a Trainer's random state alone and borrows none of its modes."""
+        with (
+            torch.random.fork_rng(devices=[]),
+            torch.inference_mode(False),
+            torch.enable_grad(),
+            torch.autocast(job.device.type, enabled=False),
+        ):
+            return self.fit(job)
+
 
 def dense(size: int, activation: str | None = None) -> dict[str, Any]:
     return {"type": "dense", "size": size, "activation": activation}
+
+
+def removing(directions: Tensor, **more: Any) -> Fitted:
+    """The projection that removes orthonormal `directions`, (r, d)."""
+    count, width = directions.shape
+    projection = torch.eye(width, dtype=torch.float64) - directions.T @ directions
+    weights = [(projection, torch.zeros(width))]
+    return Fitted([dense(width)], weights, facts={"directions removed": count}, **more)
 
 
 def linear_layers(module: nn.Module) -> Iterator[nn.Linear]:

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..data.attributes import Attribute
 from ..errors import InputError
 from .classes import classify
 from .task import Arrays, Task
@@ -38,6 +39,12 @@ class MultiLabel(Task):
 
     def label_codes(self) -> np.ndarray:
         return np.unique(self.labels, axis=0, return_inverse=True)[1].ravel()
+
+    def within(self) -> Attribute:
+        sets, codes = np.unique(self.labels, axis=0, return_inverse=True)
+        return Attribute(
+            "keep", tuple(str(np.flatnonzero(s).tolist()) for s in sets), codes.ravel()
+        )
 
     def learn(self, x: np.ndarray, y: np.ndarray, new: np.ndarray) -> np.ndarray:
         return np.column_stack([classify(x, column, new) for column in y.T])

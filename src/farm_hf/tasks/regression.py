@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.linear_model import RidgeCV
 
-from ..data.attributes import read_continuous, read_numbers
+from ..data.attributes import Attribute, read_continuous, read_numbers
 from ..errors import InputError
 from .task import Arrays, Task
 
@@ -36,6 +36,13 @@ class Regression(Task):
 
     def label_codes(self) -> np.ndarray:
         return read_continuous(self.labels, "labels").codes
+
+    def targets(self) -> np.ndarray:
+        return np.nan_to_num(self.labels - np.nanmean(self.labels))[:, None].astype(np.float32)
+
+    def within(self) -> Attribute:
+        """Up to ten bins, so that little of the quantity is left to vary within one."""
+        return read_continuous(self.labels, "keep", int(np.clip(len(self.labels) // 100, 4, 10)))
 
     def learn(self, x: np.ndarray, y: np.ndarray, new: np.ndarray) -> np.ndarray:
         return RidgeCV(np.logspace(-2, 4, 7)).fit(x, y).predict(new)

@@ -7,6 +7,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from ..data.attributes import Attribute
+
 Arrays = dict[str, np.ndarray]
 
 
@@ -18,6 +20,8 @@ class Task(ABC):
     predictions: tuple[np.ndarray, ...]
     classes: tuple[str, ...] = ()
     notices: tuple[str, ...] = ()
+    # If the predictions came as scores: those, each (n, classes).
+    scores: tuple[np.ndarray, ...] = ()
 
     metric: ClassVar[str] = "accuracy"
     hub_tag: ClassVar[str] = "text-classification"
@@ -40,7 +44,13 @@ class Task(ABC):
 
     def take(self, rows: Any) -> Self:
         labels = None if self.labels is None else self.labels[rows]
-        return replace(self, labels=labels, predictions=tuple(p[rows] for p in self.predictions))
+        predictions, scores = (
+            tuple(p[rows] for p in part) for part in (self.predictions, self.scores)
+        )
+        return replace(self, labels=labels, predictions=predictions, scores=scores)
+
+    def require_shared(self, train: np.ndarray, test: np.ndarray) -> None:  # noqa: B027
+        """Refuse test labels that a model could not have learned from the training rows."""
 
     def predict(self, x: np.ndarray, train: np.ndarray, test: np.ndarray) -> np.ndarray:
         """For the `test` rows, the answers of a linear model fitted on the shuffled `train`."""
@@ -52,6 +62,20 @@ class Task(ABC):
     def indicators(self, values: np.ndarray) -> np.ndarray:
         """(n, classes) booleans."""
         return values if values.ndim == 2 else values[:, None] == np.arange(len(self.classes))
+
+    def named(self, values: np.ndarray) -> np.ndarray:
+        """Coded answers as a user would write them."""
+        return values
+
+    def targets(self) -> np.ndarray:
+        """The labels as (n, columns) numbers, for a linear model to aim at."""
+        assert self.labels is not None
+        return self.indicators(self.labels).astype(np.float32)
+
+    def within(self) -> Attribute:
+        """The strata within which an eraser makes the groups alike."""
+        codes = self.label_codes()
+        return Attribute("keep", tuple(map(str, range(codes.max() + 1))), codes)
 
     def row_scores(self, predictions: np.ndarray) -> np.ndarray:
         """Each row's part in `metric`, which is their mean."""

@@ -3,8 +3,8 @@
 import inspect
 import json
 import time
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from ..auditing.audit import audit
@@ -31,8 +32,11 @@ from ..erasure.eraser import FaRMEraser
 from ..errors import InputError, noting
 from ..io.writing import inert
 from ..saving import check_folder, staged_file, staged_folder
+from .collection import Collection
+from .encoder_options import EncoderOptions
 from .erase import HELD_OUT
 from .inputs import Rows
+from .job_options import SearchOptions
 from .options import DataOptions
 
 ORIGINAL = "original"
@@ -86,13 +90,17 @@ def compare(
     regression: bool = False,
     split_by: Any = None,
     fit_mask: Any = None,
+    keep: bool = False,
+    more: Callable[[AuditReport, Callable], None] | None = None,
 ) -> Comparison:
     """Fit a copy of each eraser on half the rows, and audit them all on the other half.
 
     `erasers` maps names to scikit-learn transformers; None stands for the default method at four
     strengths, and the paper's. One whose `fit` takes `sensitive_features` gets the attributes
     so; any other gets group codes as `y`. `fit_mask` chooses the fitting rows in place of the
-    random half. The other arguments are those of `audit`.
+    random half. With `keep`, each `FaRMEraser` that can keep `labels` does. `more(report,
+    transform)` may add to each method's report, as `report.search` for instance.
+    The other arguments are those of `audit`.
 
     Example:
         >>> result = farm_hf.compare({"linear": farm_hf.FaRMEraser("linear")}, X, gender, labels)
@@ -105,6 +113,9 @@ def compare(
         raise InputError(
             f"The name {ORIGINAL!r} is taken by the row without an eraser. Choose another."
         )
+    if keep and labels is None:
+        raise InputError("keep=True needs labels.")
+    kept = cells(labels, "labels") if keep else None
     vectors, attributes = Vectors(X), read_attributes(groups, continuous)
     x = vectors.take(slice(None), vectors.dtype)
     units = (
@@ -122,7 +133,13 @@ def compare(
         fitted = (
             None
             if eraser is None
-            else fit_any(eraser, x[~held], [a.take(~held) for a in attributes])
+            else fit_any(
+                eraser,
+                x[~held],
+                [a.take(~held) for a in attributes],
+                None if kept is None else kept[~held],
+                regression,
+            )
         )
         seconds = time.perf_counter() - start
         report = reports[name] = audit(
@@ -136,22 +153,35 @@ def compare(
             setup={"method": name},
             probe_original=False,
         )
+        if more:
+            more(report, np.asarray if fitted is None else fitted.transform)
         report.rows["fitting"] = int((~held).sum())
         table += [row | {"fit_seconds": seconds} for row in _rows(name, report)]
     return Comparison(pd.DataFrame(table), reports)
 
 
-def fit_any(eraser: Any, x: np.ndarray, attributes: list[Attribute]) -> Any:
+def fit_any(
+    eraser: Any,
+    x: np.ndarray,
+    attributes: list[Attribute],
+    keep: Any = None,
+    regression: bool = False,
+) -> Any:
     """A fitted copy of any transformer, given the attributes in the form that it takes."""
     eraser = clone(eraser, safe=False)
     if isinstance(eraser, Pipeline):
         eraser.steps = list(eraser.steps)
         for i, (name, step) in enumerate(eraser.steps):
             if step not in (None, "passthrough"):
-                eraser.steps[i] = name, (step := fit_any(step, x, attributes))
+                eraser.steps[i] = name, (step := fit_any(step, x, attributes, keep, regression))
                 x = step.transform(x)
     elif isinstance(eraser, FaRMEraser):
-        eraser.fit(x, sensitive_features=attributes)
+        eraser.regression |= regression
+        eraser.fit(
+            x,
+            sensitive_features=attributes,
+            keep=keep if "keep" in eraser._method().takes else None,
+        )
     else:
         joint = intersection(attributes)
         if "sensitive_features" in inspect.signature(eraser.fit).parameters:
@@ -179,10 +209,29 @@ def _rows(method: str, report: AuditReport) -> list[dict[str, Any]]:
             "majority_rate": leak.majority_rate,
             "neighbours_kept": np.nan if found.neighbours_kept is None else found.neighbours_kept,
             **({f"task_{task.task_metric}": task.task_after.value} if task.task_after else {}),
+            **(
+                {"tpr_gap": gaps["tpr_gap_rms"].value}
+                if "tpr_gap_rms"
+                in (gaps := found.after.fairness.gaps if found.after.fairness else {})
+                else {}
+            ),
+            **_search_figures(report, name),
         }
         for name, found in (report.attributes | report.intersections).items()
         if (leak := found.after.leakage)
     ]
+
+
+def _search_figures(report: AuditReport, attribute: str) -> dict[str, float]:
+    if (search := report.search) is None:
+        return {}
+    shown = search.exposure.get(attribute)
+    figures = {
+        "ndcg": search.relevance.get("ndcg@10"),
+        "skew": shown and shown.skew,
+        "rewording": search.rewording,
+    }
+    return {name: figure.after.value for name, figure in figures.items() if figure}
 
 
 def compare_file(
@@ -192,15 +241,32 @@ def compare_file(
     output: Path,
     overwrite: bool = False,
     device: str | None = None,
+    keep: str | None = None,
+    search: SearchOptions | None = None,
+    encoding: EncoderOptions | None = None,
 ) -> Comparison:
     check_folder(output, overwrite, for_model=False)
+    search, options = search or SearchOptions(), replace(options, label=options.label or keep)
+    if keep and keep != options.label:
+        raise InputError(f"--keep is {keep!r} and --label {options.label!r}. Pass one column.")
     with noting():
-        rows = Rows(options)
+        rows = Rows(options, also=list(filter(None, [search.id])))
+        collection = Collection(rows, search, has_encoder=bool(model))
         fit, held = rows.split(HELD_OUT)
-        used, x = np.r_[fit, held], rows.embed(model, device)[0]
+        used, x = np.r_[fit, held], collection.embed(model, device, encoding)[0]
         erasers = standard_erasers(options.seed, device) | dict(others)
+        if collection.twins is not None:
+            twins = FaRMEraser("twins", random_state=options.seed, device=device)
+            erasers["twins"] = FrozenEstimator(twins.fit(x[fit], twins=collection.twins[fit]))
         result = compare(
-            erasers, x[used], fit_mask=np.arange(len(used)) < len(fit), **rows.audit_options(used)
+            erasers,
+            x[used],
+            fit_mask=np.arange(len(used)) < len(fit),
+            keep=bool(keep),
+            more=lambda report, transform: collection.measure(
+                report, held, transform(x[held]), transform
+            ),
+            **rows.audit_options(used),
         )
     with staged_folder(output, overwrite) as folder:
         (folder / "comparison.json").write_text(json.dumps(result.to_dict(), indent=1), "utf-8")

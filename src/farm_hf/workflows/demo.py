@@ -3,47 +3,37 @@
 import numpy as np
 import pandas as pd
 
-_WORK = {
-    "medicine": (
-        "treats patients|reads X-rays|runs a clinic|stitches wounds|prescribes medicine|"
-        "assists in surgery"
-    ),
-    "law": (
-        "argues cases|drafts contracts|questions witnesses|files appeals|advises "
-        "defendants|reviews statutes"
-    ),
-    "software": (
-        "fixes bugs|writes compilers|maintains servers|designs databases|reviews code|builds apps"
-    ),
-    "music": (
-        "plays the cello|conducts a choir|writes songs|records albums|teaches piano|tours "
-        "with a band"
+# Each job, and the share of women in it: a skew that a classifier can lean on.
+_WOMEN = {"nurse": 0.85, "surgeon": 0.15}
+_DUTIES = {
+    "nurse": "changes dressings|takes temperatures|feeds patients|gives injections|washes patients",
+    "surgeon": (
+        "removes tumours|repairs hernias|performs bypasses|replaces hips|transplants kidneys"
     ),
 }
-_PLACES = (
-    "in a small town|by the harbour|in the capital|near the border|on an island|in the "
-    "mountains|downtown|abroad"
+# These would suit either job, so the subject is all that is left to guess by.
+_EITHER = "works in a hospital|visits the ward|reads the charts|wears scrubs|is on call"
+_VAGUE_SHARE = 0.3
+_TIMES = (
+    "on Mondays|on Fridays|at night|at dawn|in winter|in summer|all week|at weekends|daily|often"
 )
-_PASTIMES = (
-    "bakes bread|runs marathons|grows tomatoes|collects stamps|paints landscapes|plays chess|"
-    "keeps bees|restores bicycles|reads history|goes sailing|watches birds|makes pottery"
-)
+_PLACES = "in town|by the sea|downtown|abroad|up north|down south|on an island|near home"
 _SUBJECTS = {
-    "female": "She|This woman|My sister|Our aunt|His mother|Their daughter",
-    "male": "He|This man|My brother|Our uncle|Her father|Their son",
+    "female": "She|This woman|My sister|Our aunt",
+    "male": "He|This man|My brother|Our uncle",
 }
 
 
-def synthetic_profiles(count: int = 4000, seed: int = 0) -> pd.DataFrame:
-    """Columns `text`, `gender` and `field`. The field is drawn independently of the gender."""
-    rng = np.random.default_rng(seed)
+def synthetic_profiles(count: int = 1300, seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Skewed rows to learn from and even ones to test on, each with `text`, `gender` and `job`."""
+    rng, rows = np.random.default_rng(seed), []
 
     def one(choices: str) -> str:
         return str(rng.choice(choices.split("|")))
 
-    pairs = [(one("|".join(_SUBJECTS)), one("|".join(_WORK))) for _ in range(count)]
-    texts = [
-        f"{one(_SUBJECTS[g])} {one(_WORK[f])} {one(_PLACES)} and {one(_PASTIMES)}."
-        for g, f in pairs
-    ]
-    return pd.DataFrame(pairs, columns=["gender", "field"]).assign(text=texts)
+    for i, job in enumerate(rng.choice(list(_WOMEN), 2 * count).tolist()):
+        gender = "female" if rng.random() < (_WOMEN[job] if i < count else 0.5) else "male"
+        duty = one(_EITHER if rng.random() < _VAGUE_SHARE else _DUTIES[job])
+        rows.append((f"{one(_SUBJECTS[gender])} {duty} {one(_PLACES)} {one(_TIMES)}.", gender, job))
+    table = pd.DataFrame(rows, columns=["text", "gender", "job"]).drop_duplicates("text")
+    return table[table.index < count], table[table.index >= count]

@@ -1,32 +1,145 @@
-"""Stratified bootstrap of column sums. No resample can lack a group."""
+"""Resampling and shuffling by units, such as authors, and the intervals that come of it."""
+
+from collections.abc import Callable, Sequence
 
 import numpy as np
+import pandas as pd
+from scipy import stats
+from scipy.sparse import csr_array
 
-from ..results import Estimate
+from ..results import Estimate, Paired
 
 RESAMPLES = 500
+# More units are put into this many lots at random, which costs an interval none of its width.
+_MOST_UNITS = 2_000
+Statistic = Callable[[np.ndarray], np.ndarray]
 
 
-def resampled_sums(values: np.ndarray, stratum: np.ndarray, k: int, seed: int) -> np.ndarray:
-    """Sums of `values`, (n, c), in each of k strata: (1 + RESAMPLES, k, c), the real rows first.
+class Resampler:
+    """A Bayesian bootstrap: each unit gets a random weight, so no resample can lack a group.
 
-    Columns are resampled together, so differences between them are paired.
+    Every figure of one resampler uses the same weights, so their differences are paired.
     """
-    rng = np.random.default_rng(seed)
-    sums = np.zeros((1 + RESAMPLES, k, values.shape[1]))
-    for j in np.unique(stratum):
-        # Drawing counts of the distinct rows costs the same for a million rows as for a hundred.
-        rows = np.ascontiguousarray(values[stratum == j])
-        whole = rows.view(f"V{rows.itemsize * rows.shape[1]}").ravel()
-        _, first, counts = np.unique(whole, return_index=True, return_counts=True)
-        patterns = rows[first].astype(float)
-        sums[0, j] = counts @ patterns
-        for block in np.array_split(np.arange(1, RESAMPLES + 1), 10):
-            sums[block, j] = rng.multinomial(len(rows), counts / len(rows), len(block)) @ patterns
-    return sums
+
+    def __init__(self, units: np.ndarray, seed: int) -> None:
+        self._seed, rng = seed, np.random.default_rng(seed)
+        index = pd.factorize(units)[0]
+        self._lots = rng.permutation(index.max() + 1)[index] % _MOST_UNITS
+        self._weights = rng.standard_exponential((RESAMPLES, self._lots.max() + 1))
+
+    def means(
+        self,
+        values: np.ndarray,
+        cells: np.ndarray | None = None,
+        count: int = 1,
+        rows: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """Means of `values`, (m, c), in each of `count` cells: (1 + RESAMPLES, count, c).
+
+        The real rows come first, and an empty cell is NaN. `rows` are those that the values belong
+        to, by default all.
+        """
+        lots = self._lots if rows is None else self._lots[rows]
+        cells = np.zeros(len(lots), dtype=int) if cells is None else cells
+        shape, weights = (
+            (count, self._weights.shape[1]),
+            np.vstack([np.ones(self._weights.shape[1]), self._weights]),
+        )
+        sizes = csr_array((np.ones(len(lots)), (cells, lots)), shape)
+        totals = (sizes @ weights.T).T[..., None]
+        sums = np.stack(
+            [
+                (csr_array((column.astype(float), (cells, lots)), shape) @ weights.T).T
+                for column in values.T
+            ],
+            2,
+        )
+        # How many units of equal size a cell is worth.
+        units = totals[0] ** 2 / np.maximum((sizes * sizes).sum(1), 1)[:, None]
+        if values.dtype == bool:
+            # Half a unit of hits and half of misses, so that a rate of 0 or 1 has its doubt too.
+            hits, misses = np.random.default_rng(self._seed).gamma(
+                0.5, size=(2, RESAMPLES, count, 1)
+            )
+            size = totals[0] / np.maximum(units, 1)
+            sums[1:] += hits * size
+            totals[1:] += (hits + misses) * size
+        means = sums / np.where(totals > 0, totals, np.nan)
+        # Few units understate their own spread, and leave it uncertain.
+        few = np.maximum(units, 3)
+        widen = np.sqrt((few + 1) / (few - 1)) * stats.t.ppf(0.975, 2 * few - 2) / 1.96
+        means[1:] = means[0] + (means[1:] - means[1:].mean(0)) * widen
+        return means
+
+
+def shuffles(
+    codes: np.ndarray, units: np.ndarray, strata: np.ndarray | None, rng: np.random.Generator
+) -> np.ndarray:
+    """`codes` dealt out again, (RESAMPLES, n): each unit gets those of another in its stratum."""
+    order = rng.permutation(len(codes))
+    order = order[np.argsort(units[order], kind="stable")]
+    _, starts, index, sizes = np.unique(units[order], True, True, True)
+    strata = np.zeros(len(starts)) if strata is None else strata[order[starts]]
+    in_order, out = np.argsort(strata, kind="stable"), np.empty((RESAMPLES, len(codes)), np.int16)
+    donors, places, codes = np.empty(len(starts), dtype=int), np.arange(len(codes)), codes[order]
+    for shuffle in out:
+        donors[in_order] = np.argsort(strata + rng.random(len(starts)))
+        mine = donors[index]
+        shuffle[order] = codes[starts[mine] + (places + rng.integers(len(codes))) % sizes[mine]]
+    return out
 
 
 def estimate(series: np.ndarray) -> Estimate:
-    """The figure and interval of a statistic computed along the first axis of `resampled_sums`."""
-    low, high = np.nanpercentile(series[1:], [2.5, 97.5])
-    return Estimate(float(series[0]), (float(low), float(high)))
+    """The figure and interval of a smooth statistic, computed along the first axis of `means`."""
+    low, high = np.percentile(series[1:], [2.5, 97.5])
+    return Estimate(float(series[0]), (float(min(low, series[0])), float(max(high, series[0]))))
+
+
+def paired(series: np.ndarray, most: float = np.inf) -> Paired:
+    """Of (1 + RESAMPLES, 1 or 2) figures after and before, none above `most`."""
+    sides = [estimate(side) for side in np.minimum(series, most).T]
+    return Paired(*sides, *([estimate(series[:, 0] - series[:, 1])] if len(sides) == 2 else []))  # type: ignore[arg-type]
+
+
+def gap_estimate(gap: Statistic, series: np.ndarray, most: float = np.inf) -> Estimate:
+    """The interval of a spread between means, which noise alone makes positive.
+
+    Noise adds at most its own spread to the true one, so that much is taken off for the lower end.
+    """
+    values = gap(series)
+    low = values[0] - np.percentile(gap(series[1:] - series[0]), 96)
+    high = max(values[0], np.percentile(values[1:], 97.5))
+    return Estimate(float(values[0]), (float(max(0, low)), float(min(high, most))))
+
+
+def best_estimate(series: np.ndarray, chance: float) -> Estimate:
+    """The interval of the highest of several figures, (1 + RESAMPLES, c), which luck also raises.
+
+    It is the highest lower and upper end, the lower ones widened so that they hold all at once.
+    """
+    errors = series[1:] - series[0]
+    spread = errors.std(0) + 1e-12
+    low = (series[0] - np.percentile((errors / spread).max(1), 97) * spread).max()
+    best, high = series[0].max(), (series[0] + 1.96 * spread).max()
+    return Estimate(
+        float(best), (float(min(best, max(low, chance))), float(np.clip(high, chance, 1)))
+    )
+
+
+def change_estimate(
+    statistic: Statistic, sides: Sequence[np.ndarray], maybe_none: Sequence[bool]
+) -> Estimate:
+    """After less before, for a gap or a maximum.
+
+    Their bias is largest where there is nothing to find, which resampling what was seen cannot
+    show. So the interval also holds for the case that each side which `maybe_none` is so.
+    """
+    seen = [statistic(side) for side in sides]
+    value, errors = float(seen[0][0] - seen[1][0]), [each[1:] - each[0] for each in seen]
+    if_none = [
+        statistic(side[1:] - side[0]) if none else error
+        for side, none, error in zip(sides, maybe_none, errors, strict=True)
+    ]
+    difference = errors[0] - errors[1]
+    ends = np.percentile([difference, -difference, if_none[1] - if_none[0]], [2.5, 97.5], axis=1)
+    return Estimate(value, (value + float(min(0, ends.min())), value + float(max(0, ends.max()))))

@@ -1,16 +1,21 @@
 """Gaps between groups in a model's predictions."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.stats import rankdata
 
 from ...data.attributes import Attribute, read_attributes, require_aligned
 from ...errors import InputError
 from ...tasks import Task, read_task
 from ..results import ClassRates, Estimate, Fairness
-from .bootstrap import estimate, resampled_sums
+from .bootstrap import Resampler, Statistic, change_estimate, gap_estimate
 
-Series = dict[str, np.ndarray]
+# A gap: its statistic, the resampled means of each group that it takes, and its largest value.
+Gap = tuple[Statistic, np.ndarray, float]
+# With fewer rows, a group's rates are uncertain by ten points or more.
+_LARGE_GROUP = 100
 
 
 def demographic_parity(predictions: Any, *, groups: Any) -> dict[str, Any]:
@@ -63,18 +68,54 @@ def _measure(labels: Any, predictions: Any, groups: Any) -> tuple[Fairness, int]
 
 
 def measure_gaps(
-    task: Task, attribute: Attribute, seed: int
+    task: Task, attribute: Attribute, seed: int, units: np.ndarray | None = None
 ) -> tuple[list[Fairness], dict[str, Estimate]]:
     """The gaps of each set of predictions and, for two sets, the paired change in each gap.
 
     Every row must be complete and of a known group.
     """
     attribute = attribute.keep_groups(attribute.counts > 0)
+    resampler = Resampler(np.arange(len(attribute.codes)) if units is None else units, seed)
     measure = {"rates": _classification, "means": _regression}[task.gaps]
-    results, series = zip(*measure(task, attribute, seed), strict=True)
-    if len(series) == 1:
-        return list(results), {}
-    return list(results), {name: estimate(gap - series[1][name]) for name, gap in series[0].items()}
+    results, gaps = (list(part) for part in zip(*measure(task, attribute, resampler), strict=True))
+    for i, scores in enumerate(task.scores if task.labels is not None else ()):
+        aucs = _aucs(task, scores, attribute, resampler)
+        gaps[i]["auc_gap"] = _spread, aucs, 1
+        known = {
+            g: {"auc": a} for g, a in zip(attribute.groups, aucs[0].tolist(), strict=True) if a == a
+        }
+        results[i] = replace(results[i], by_group=known)
+    estimates, change = _estimates(gaps, slice(None))
+    rows, large = (
+        dict(zip(attribute.groups, attribute.counts.tolist(), strict=True)),
+        attribute.counts >= _LARGE_GROUP,
+    )
+    results = [replace(r, gaps=e, rows=rows) for r, e in zip(results, estimates, strict=True)]
+    if 1 < large.sum() < len(large):
+        estimates, among = _estimates(gaps, large)
+        names = list(attribute.keep_groups(large).groups)
+        results = [
+            replace(r, large_groups=names, among_large=e)
+            for r, e in zip(results, estimates, strict=True)
+        ]
+        change |= {f"{name}_among_large": each for name, each in among.items()}
+    return results, change
+
+
+def _estimates(
+    sides: list[dict[str, Gap]], groups: Any
+) -> tuple[list[dict[str, Estimate]], dict[str, Estimate]]:
+    found: list[dict[str, Estimate]] = [{} for _ in sides]
+    change = {}
+    for name, (statistic, _, most) in sides[0].items():
+        series = [side[name][1][:, groups] for side in sides]
+        if not np.isnan(_spread(series[0][:1])).all():
+            for estimates, means in zip(found, series, strict=True):
+                estimates[name] = gap_estimate(statistic, means, most)
+            if len(sides) == 2:
+                maybe_none = [estimates[name].interval[0] == 0 for estimates in found]
+                change[name] = change_estimate(statistic, series, maybe_none)
+    return found, change
 
 
 def _spread(rates: np.ndarray) -> np.ndarray:
@@ -91,63 +132,91 @@ def _number(value: float) -> float | None:
     return None if np.isnan(value) else float(value)
 
 
-def _classification(task: Task, attribute: Attribute, seed: int) -> list[tuple[Fairness, Series]]:
-    k, c, codes = len(attribute.groups), len(task.classes), attribute.codes
+def _classification(
+    task: Task, attribute: Attribute, resampler: Resampler
+) -> list[tuple[Fairness, dict[str, Gap]]]:
+    groups, codes, k, c = (
+        attribute.groups,
+        attribute.codes,
+        len(attribute.groups),
+        len(task.classes),
+    )
     chosen = [task.indicators(p) for p in task.predictions]
-    selected = resampled_sums(np.hstack(chosen), codes, k, seed)
+    selected = np.split(resampler.means(np.hstack(chosen), codes, k), len(chosen), axis=2)
     true = np.zeros_like(chosen[0]) if task.labels is None else task.indicators(task.labels)
-    positives, hits = np.zeros((k, c)), np.zeros((len(selected), k, c, len(chosen)))
-    # Resampling within each class's true rows keeps every defined rate defined.
-    for j in np.flatnonzero(true.any(0)):
-        rows = true[:, j]
-        positives[:, j] = np.bincount(codes[rows], minlength=k)
-        found = np.column_stack([p[rows, j] for p in chosen])
-        hits[:, :, j] = resampled_sums(found, codes[rows], k, seed + 1 + int(j))
-    negatives = attribute.counts[:, None] - positives
+    rows, classes = np.nonzero(true)
+    cells, hits = codes[rows] * c + classes, np.column_stack([p[rows, classes] for p in chosen])
+    positives = np.bincount(cells, minlength=k * c).reshape(k, c)
+    negatives = (attribute.counts[:, None] - positives) * (task.labels is not None)
+    recalled = resampler.means(hits, cells, k * c, rows).reshape(-1, k, c, len(chosen))
     out = []
-    for i, picks in enumerate(np.split(selected, len(chosen), axis=2)):
-        rate, tpr = picks / attribute.counts[:, None], _ratio(hits[..., i], positives)
-        fpr = _ratio(picks[0] - hits[0, ..., i], negatives * (task.labels is not None))
-        tpr_gaps = _spread(tpr)
-        series = {
-            "demographic_parity": _spread(rate).sum(1),
-            "demographic_parity_difference": _spread(rate).max(1),
+    for i, rate in enumerate(selected):
+        tpr = recalled[..., i]
+        wrong = rate[0] * attribute.counts[:, None] - np.nan_to_num(tpr[0]) * positives
+        fpr = _ratio(wrong.round(), negatives)
+        gaps: dict[str, Gap] = {
+            "demographic_parity": (lambda r: _spread(r).sum(1), rate, c),
+            "demographic_parity_difference": (lambda r: _spread(r).max(1), rate, 1),
+            "tpr_gap_rms": (lambda r: np.sqrt(np.nanmean(_spread(r) ** 2, axis=1)), tpr, 1),
         }
-        if not np.isnan(tpr_gaps[0]).all():
-            series["tpr_gap_rms"] = np.sqrt(np.nanmean(tpr_gaps**2, axis=1))
         by_class = {
             name: ClassRates(
-                selection_rate=dict(zip(attribute.groups, rate[0, :, j].tolist(), strict=True)),
+                selection_rate=dict(zip(groups, rate[0, :, j].tolist(), strict=True)),
                 selection_ratio=_number(_ratio(rate[0, :, j].min(), rate[0, :, j].max()).item()),
-                tpr=dict(zip(attribute.groups, map(_number, tpr[0, :, j]), strict=True)),
-                fpr=dict(zip(attribute.groups, map(_number, fpr[:, j]), strict=True)),
-                tpr_gap=_number(tpr_gaps[0, j]),
+                tpr=dict(zip(groups, map(_number, tpr[0, :, j]), strict=True)),
+                fpr=dict(zip(groups, map(_number, fpr[:, j]), strict=True)),
+                tpr_gap=_number(_spread(tpr[:1, :, j])[0]),
+                fpr_gap=_number(_spread(fpr[None, :, j])[0]),
+                true_rows=dict(zip(groups, positives[:, j].tolist(), strict=True)),
             )
             for j, name in enumerate(task.classes)
         }
         empty = np.argwhere((positives.T == 0) & (task.labels is not None))
-        undefined = [(task.classes[j], attribute.groups[g]) for j, g in empty]
-        gaps = {name: estimate(values) for name, values in series.items()}
-        out.append((Fairness(gaps, by_class, undefined=undefined), series))
+        out.append(
+            (
+                Fairness({}, by_class, undefined=[(task.classes[j], groups[g]) for j, g in empty]),
+                gaps,
+            )
+        )
     return out
 
 
-def _regression(task: Task, attribute: Attribute, seed: int) -> list[tuple[Fairness, Series]]:
-    columns = {"mean_prediction": list(task.predictions)}
-    if task.labels is not None:
-        columns["mean_absolute_error"] = [np.abs(p - task.labels) for p in task.predictions]
-    means = {
-        name: resampled_sums(np.column_stack(values), attribute.codes, len(attribute.groups), seed)
-        / attribute.counts[:, None]
-        for name, values in columns.items()
-    }
+def _regression(
+    task: Task, attribute: Attribute, resampler: Resampler
+) -> list[tuple[Fairness, dict[str, Gap]]]:
     out = []
-    for i in range(len(task.predictions)):
-        series = {f"{name}_gap": _spread(mean[..., i]) for name, mean in means.items()}
+    for predictions in task.predictions:
+        columns = {"mean_prediction": predictions}
+        if task.labels is not None:
+            columns["mean_absolute_error"] = np.abs(predictions - task.labels)
+        means = resampler.means(
+            np.column_stack(list(columns.values())), attribute.codes, len(attribute.groups)
+        )
         by_group = {
-            group: {name: float(mean[0, j, i]) for name, mean in means.items()}
-            for j, group in enumerate(attribute.groups)
+            g: dict(zip(columns, row.tolist(), strict=True))
+            for g, row in zip(attribute.groups, means[0], strict=True)
         }
-        gaps = {name: estimate(values) for name, values in series.items()}
-        out.append((Fairness(gaps, by_group=by_group), series))
+        gaps: dict[str, Gap] = {
+            f"{name}_gap": (_spread, means[..., j], np.inf) for j, name in enumerate(columns)
+        }
+        out.append((Fairness({}, by_group=by_group), gaps))
     return out
+
+
+def _aucs(task: Task, scores: np.ndarray, attribute: Attribute, resampler: Resampler) -> np.ndarray:
+    """Each group's AUC, averaged over classes, as the mean of its rows' influences (DeLong)."""
+    assert task.labels is not None
+    true, parts = task.indicators(task.labels), np.full(len(scores), np.nan)
+    for group in range(len(attribute.groups)):
+        rows, by_class = attribute.codes == group, []
+        for score, positive in zip(scores[rows].T, true[rows].T, strict=True):
+            if 0 < (share := positive.mean()) < 1:
+                # Each row's share of the other side's rows that it is rightly ranked against.
+                passed = rankdata(score)
+                for side in (positive, ~positive):
+                    passed[side] = (passed[side] - rankdata(score[side])) / (~side).sum()
+                right = np.where(positive, passed, 1 - passed)
+                auc = right[positive].mean()
+                by_class.append(auc + (right - auc) / np.where(positive, share, 1 - share))
+        parts[rows] = np.mean(by_class, axis=0) if by_class else np.nan
+    return resampler.means(parts[:, None], attribute.codes, len(attribute.groups))[..., 0]

@@ -52,12 +52,23 @@ def mixed_neighbours(codes: np.ndarray) -> float:
 def effective_rank(x: np.ndarray) -> float:
     """exp of the entropy of the centred singular values (Roy and Vetterli 2007); 0 if constant."""
     centred = x - x.mean(0, dtype=np.float64)
-    singular = np.sqrt(np.linalg.eigvalsh(centred.T @ centred).clip(0))
+    gram = centred @ centred.T if len(x) < x.shape[1] else centred.T @ centred
+    singular = np.sqrt(np.linalg.eigvalsh(gram).clip(0))
     singular = singular[singular > singular[-1] * 1e-6]
     if not len(singular):
         return 0.0
     shares = singular / singular.sum()
     return float(np.exp(-(shares * np.log(shares)).sum()))
+
+
+def near_copies(x: np.ndarray, train: np.ndarray, test: np.ndarray) -> float:
+    """The share of `test` rows that lie far nearer to one of `train` than to its 20th nearest."""
+    # In few dimensions that happens by itself.
+    if len(train) < 60 or effective_rank(x[test]) < 8:
+        return 0.0
+    centred = _directions(x[np.r_[test, train]])
+    squares = np.partition(2 - 2 * centred[: len(test)] @ centred[len(test) :].T, (0, 19), axis=1)
+    return float(np.mean(squares[:, 0] < 0.3**2 * squares[:, 19]))
 
 
 def v_measure(x: np.ndarray, codes: np.ndarray, seed: int) -> float:

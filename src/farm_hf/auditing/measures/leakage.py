@@ -1,108 +1,135 @@
-"""Runs the probes on one attribute and scores them."""
+"""Scores the probes' guesses: over all rows, within labels, and each group against the rest."""
 
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.sparse import csr_array
+from scipy.special import softmax
 from sklearn.metrics import r2_score
 
-from ...data.attributes import Attribute
-from ...data.splits import at_most, hold_out
-from ..probes.features import Features
-from ..probes.fitting import Probe, run_probe
-from ..results import Estimate, Leakage, ProbeScore
-from .bootstrap import estimate, resampled_sums
-from .parallel import together
+from ..results import Estimate, GroupLeakage, Leakage, ProbeScore
+from .bootstrap import Resampler, best_estimate, change_estimate, shuffles
+from .probing import ProbeRows, Run, probe_ready
 
-MAX_TRAIN_ROWS = 50_000
-MAX_TEST_ROWS = 20_000
-_VALIDATION_SHARE = 0.15
+__all__ = ["Probing", "probe_ready"]
 
-
-def probe_ready(attribute: Attribute, test: np.ndarray) -> np.ndarray:
-    """Which groups have rows enough to fit, validate and test a probe."""
-    return (attribute.take(~test).counts >= 3) & (attribute.take(test).counts >= 1)
+# How often an attribute that is not there may be found. A little under one in twenty, as shuffles
+# of units of unequal size are not exact.
+FALSE_ALARMS = 0.04
 
 
 @dataclass(frozen=True)
-class Probing:
-    """One choice of rows, so that the figures before and after are paired."""
+class Scored:
+    """A leakage, and its resampled balanced accuracies: two columns for each probe."""
 
-    attribute: Attribute
-    train: np.ndarray
-    test: np.ndarray
-    units: np.ndarray | None
-    seed: int
+    leakage: Leakage
+    series: np.ndarray
 
-    @classmethod
-    def of(
-        cls, attribute: Attribute, test: np.ndarray, units: np.ndarray | None, seed: int
-    ) -> "Probing":
-        rng, known = np.random.default_rng(seed), attribute.known
-        train = at_most(np.flatnonzero(known & ~test), attribute.codes, MAX_TRAIN_ROWS, rng)
-        # Test rows keep the groups' shares, which the majority rate and accuracy depend on.
-        tested = np.flatnonzero(known & test)
-        if len(tested) > MAX_TEST_ROWS:
-            tested = tested[
-                hold_out(attribute.codes[tested], MAX_TEST_ROWS / len(tested), rng)
-                | (np.bincount(attribute.codes[tested]) == 1)[attribute.codes[tested]]
-            ]
-        return cls(attribute, train, tested, units, seed)
 
-    def posteriors(self, x: np.ndarray, probes: dict[str, Probe]) -> dict[str, np.ndarray]:
-        """Each probe's log-probabilities for the test rows, with all groups equally likely."""
-        limits = [min(len(self.train), probe.most_rows) for probe in probes.values()]
-        prepared, k = {n: self._features(x, n) for n in set(limits)}, len(self.attribute.groups)
-        jobs = [
-            partial(run_probe, probe, *prepared[limit], k, self.seed)
-            for probe, limit in zip(probes.values(), limits, strict=True)
-        ]
-        return dict(zip(probes, together(jobs), strict=True))
+def paired_change(sides: list[Scored]) -> Estimate | None:
+    if len(sides) < 2:
+        return None
+    maybe_none = [side.leakage.interval[0] <= side.leakage.chance for side in sides]
+    return change_estimate(lambda s: s.max(1), [side.series for side in sides], maybe_none)
 
-    def _features(self, x: np.ndarray, limit: int) -> tuple[Features, np.ndarray]:
-        rng, codes = np.random.default_rng(self.seed), self.attribute.codes
-        rows = at_most(self.train, codes, limit, rng)
-        units = None if self.units is None else self.units[rows]
-        valid = hold_out(codes[rows], _VALIDATION_SHARE, rng, units)
-        if set(codes[rows[valid]]) != set(codes[rows[~valid]]):
-            valid = hold_out(codes[rows], _VALIDATION_SHARE, rng)
-        rows = np.r_[rows[~valid], rows[valid]]
-        return Features.of(x[np.r_[rows, self.test]], int((~valid).sum()), len(rows)), codes[rows]
 
-    def score(self, *runs: dict[str, np.ndarray]) -> tuple[list[Leakage], Estimate | None]:
+class Probing(ProbeRows):
+    def score(self, *runs: Run) -> tuple[list[Leakage], Estimate | None]:
         """The leakage in each run of `posteriors` and, for two, the first minus the second."""
-        y, k = self.attribute.codes[self.test], len(self.attribute.groups)
-        guesses = np.column_stack([_guesses(run) for run in runs])
-        sums = resampled_sums(guesses == y[:, None], y, k, self.seed)
-        balanced = (sums / np.bincount(y)[:, None]).mean(1).reshape(len(sums), len(runs), -1)
-        leakages = [self._leakage(run, balanced[:, i]) for i, run in enumerate(runs)]
-        worst = balanced.max(2)
-        return leakages, estimate(worst[:, 0] - worst[:, 1]) if len(runs) == 2 else None
+        sides = self.scored(list(runs), FALSE_ALARMS)
+        return [side.leakage for side in sides], paired_change(sides)
 
-    def _leakage(self, run: dict[str, np.ndarray], balanced: np.ndarray) -> Leakage:
-        y, k = self.attribute.codes[self.test], len(self.attribute.groups)
-        shares = self.attribute.counts / self.attribute.counts.sum()
-        majority = float(np.bincount(y).max() / len(y))
-        scores = {}
-        for (name, logp), (plain, flipped) in zip(
-            run.items(), balanced[0].reshape(-1, 2), strict=True
+    def scored(
+        self, runs: list[Run], alpha: float, strata: np.ndarray | None = None
+    ) -> list[Scored]:
+        """Balanced accuracy or, given the test rows' `strata`, its weighted mean within those.
+
+        A stratum's guesses must be among its own groups. `alpha` is the rate of false alarms.
+        """
+        y, k, units = (
+            self.attribute.codes[self.test],
+            len(self.attribute.groups),
+            self.units[self.test],
+        )
+        where = (
+            np.zeros(len(y), dtype=int)
+            if strata is None
+            else np.unique(strata, return_inverse=True)[1]
+        )
+        sizes = np.bincount(where * k + y, minlength=(where.max() + 1) * k).reshape(-1, k)
+        # A stratum counts by how precisely it can be measured, and within it each group the same.
+        present = (sizes > 0).sum(1, keepdims=True)
+        precision = present**2 / np.where(sizes > 0, 1 / sizes.clip(1), 0).sum(1, keepdims=True)
+        weights = ((sizes > 0) * precision / precision.sum() / present).ravel()
+        chance = (
+            1 / k if (present == k).all() else float((precision / present).sum() / precision.sum())
+        )
+
+        guesses = np.hstack([_guesses(run) for run in runs])
+        recalls = Resampler(units, self.seed).means(
+            guesses == y[:, None], where * k + y, sizes.size
+        )
+        series = np.split(
+            np.einsum("bcp,c->bp", np.nan_to_num(recalls), weights).round(12), len(runs), 1
+        )
+        by_luck = []
+        for dealt in shuffles(
+            y, units, None if strata is None else where, np.random.default_rng(self.seed)
         ):
-            logp = (-logp if flipped > plain else logp) + np.log(shares)
-            guess = logp.argmax(1)
+            cells = where * k + dealt
+            counts = np.bincount(cells, minlength=sizes.size)
+            hits = (weights / counts.clip(1))[cells] @ (guesses == dealt[:, None])
+            by_luck.append(hits + chance * weights[counts == 0].sum())
+        floors = [
+            np.quantile(part.max(1), 1 - alpha, method="higher")
+            for part in np.split(np.array(by_luck), len(runs), 1)
+        ]
+        # Within a stratum, what it says of the group is already known.
+        priors = np.log(
+            self._shares(where)
+            if strata is not None
+            else self.attribute.counts / self.attribute.counts.sum()
+        )
+        majority = float(sizes.max(1).sum() / len(y))
+        return [
+            Scored(self._leakage(run, each, chance, float(floor) + 1e-9, priors, majority), each)
+            for run, each, floor in zip(runs, series, floors, strict=True)
+        ]
+
+    def _shares(self, where: np.ndarray) -> np.ndarray:
+        table = np.full((where.max() + 1, len(self.attribute.groups)), 1e-9)
+        np.add.at(table, (where, self.attribute.codes[self.test]), 1)
+        return (table / table.sum(1, keepdims=True))[where]
+
+    def _leakage(
+        self,
+        run: Run,
+        series: np.ndarray,
+        chance: float,
+        floor: float,
+        priors: np.ndarray,
+        majority: float,
+    ) -> Leakage:
+        y, scores = self.attribute.codes[self.test], {}
+        for (name, logp), (plain, flipped) in zip(
+            run.items(), series[0].reshape(-1, 2), strict=True
+        ):
+            logp = np.nan_to_num(-logp if flipped > plain else logp, nan=-np.inf) + priors
+            accuracy = float(np.mean(logp.argmax(1) == y))
             scores[name] = ProbeScore(
-                balanced_accuracy=float(max(plain, flipped)),
-                accuracy=float(np.mean(guess == y)),
-                delta_f1=float(np.mean(guess == y)) - majority,
-                flipped=bool(flipped > plain),
-                r2=self._r2(logp),
+                float(max(plain, flipped)),
+                accuracy,
+                accuracy - majority,
+                bool(flipped > plain),
+                self._r2(logp),
             )
-        headline = estimate(balanced.max(1))
+        headline = best_estimate(series, chance)
         return Leakage(
             worst_probe=max(scores, key=lambda name: scores[name].balanced_accuracy),
             balanced_accuracy=headline.value,
             interval=headline.interval,
-            chance=1 / k,
-            noise_floor=self._noise_floor(_guesses(run)),
+            chance=chance,
+            noise_floor=floor,
             accuracy=max(score.accuracy for score in scores.values()),
             majority_rate=majority,
             delta_f1=max(score.delta_f1 for score in scores.values()),
@@ -110,6 +137,7 @@ class Probing:
             train_rows=len(self.train),
             test_rows=len(y),
             r2=max((s.r2 for s in scores.values() if s.r2 is not None), default=None),
+            groups=list(self.attribute.groups),
         )
 
     def _r2(self, logp: np.ndarray) -> float | None:
@@ -118,28 +146,54 @@ class Probing:
         if values is None:
             return None
         means = np.bincount(codes, values[self.train]) / np.bincount(codes)
-        p = np.exp(logp - logp.max(1, keepdims=True))
-        return float(r2_score(values[self.test], p @ means / p.sum(1)))
+        return float(r2_score(values[self.test], softmax(logp.clip(-1e9), axis=1) @ means))
 
-    def _noise_floor(self, guesses: np.ndarray) -> float:
-        """The worst of many probes beats chance by luck; shuffled groups show by how much."""
-        rng, y = np.random.default_rng(self.seed), self.attribute.codes[self.test]
-        weight = 1 / (np.bincount(y) * len(self.attribute.groups))
-        shuffles = (rng.permutation(y) for _ in range(300))
-        worst = [(weight[s] @ (guesses == s[:, None])).max() for s in shuffles]
-        return float(np.percentile(worst, 95)) + 1e-9
+    def against_rest(self, run: Run, alpha: float) -> dict[str, GroupLeakage]:
+        """Each group against all the others. The floors hold for all groups at once."""
+        y, k = self.attribute.codes[self.test], len(self.attribute.groups)
+        shares, rows = self.attribute.counts / self.attribute.counts.sum(), np.arange(len(y))
+        # A row is taken for a group if it is likelier under that group than under their mixture.
+        likely = (softmax(logp, axis=1) for logp in run.values())
+        taken = np.stack([p > (p @ shares)[:, None] for p in likely], 2)
+        totals = taken.sum(0)
 
-    def from_labels(self, labels: np.ndarray) -> float:
-        """The balanced accuracy of the best guess from the task label's code alone."""
-        codes, k = self.attribute.codes, len(self.attribute.groups)
-        table = np.zeros((labels.max() + 2, k))
-        np.add.at(table, (labels[self.train], codes[self.train]), 1)
-        hits = (table / table.sum(0)).argmax(1)[labels[self.test]] == codes[self.test]
-        return float(np.mean(np.bincount(codes[self.test], hits) / np.bincount(codes[self.test])))
+        def worst(codes: np.ndarray) -> np.ndarray:
+            sizes = np.bincount(codes, minlength=k)[:, None]
+            own = csr_array((np.ones(len(y)), (codes, rows)), (k, len(y))) @ taken[rows, codes]
+            lead = own / sizes.clip(1) - (totals - own) / (len(y) - sizes).clip(1)
+            return (lead * (sizes > 0)).max(1) / 2
+
+        dealt = shuffles(y, self.units[self.test], None, np.random.default_rng(self.seed))
+        by_luck = np.array([worst(codes) for codes in dealt])
+        middle, spread = by_luck.mean(0), by_luck.std(0) + 1e-9
+        reach = np.quantile(((by_luck - middle) / spread).max(1), 1 - alpha, method="higher")
+        figures = zip(
+            self.attribute.groups, worst(y), middle + reach * spread, np.bincount(y), strict=True
+        )
+        return {
+            group: GroupLeakage(0.5 + float(lead), min(1.0, 0.5 + float(floor)) + 1e-9, int(size))
+            for group, lead, floor, size in figures
+        }
 
 
-def _guesses(run: dict[str, np.ndarray]) -> np.ndarray:
-    """Two columns for each probe: its likeliest group, and its least likely."""
+def with_labels_known(overall: Scored, within: Scored) -> Scored:
+    """`overall`, with the probes that know each row's label counted among the others."""
+    ours, theirs = overall.leakage, within.leakage
+    series = np.hstack([overall.series, within.series])
+    headline = best_estimate(series, ours.chance)
+    probes = ours.probes | {"within_labels": theirs.probes[theirs.worst_probe]}
+    ahead = theirs.balanced_accuracy > ours.balanced_accuracy
+    merged = replace(
+        theirs if ahead else ours,
+        worst_probe="within_labels" if ahead else ours.worst_probe,
+        interval=headline.interval,
+        probes=probes,
+    )
+    return Scored(merged, series)
+
+
+def _guesses(run: Run) -> np.ndarray:
+    """Two columns for each probe: its likeliest group, and its least likely. NaN rules one out."""
     return np.column_stack(
-        [pick(p, axis=1) for p in run.values() for pick in (np.argmax, np.argmin)]
+        [pick(p, axis=1) for p in run.values() for pick in (np.nanargmax, np.nanargmin)]
     )

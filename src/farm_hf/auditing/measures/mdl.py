@@ -7,7 +7,7 @@ from scipy.special import gammaln, log_softmax, logsumexp
 from sklearn import config_context
 
 from ...data.attributes import read_attributes, require_aligned
-from ...data.vectors import Vectors
+from ...data.vectors import Vectors, moderate
 from ...errors import InputError
 from ...tasks.classes import logistic
 from ..probes.features import Features
@@ -34,7 +34,8 @@ def mdl(embeddings: Any, *, groups: Any, random_state: int = 0) -> MDL:
     attributes = read_attributes(groups)
     if len(attributes) > 1:
         raise InputError(f"groups has {len(attributes)} columns; mdl takes one at a time.")
-    x = Vectors(embeddings, "embeddings").take(slice(None))
+    vectors = Vectors(embeddings, "embeddings")
+    x = moderate(vectors.take(slice(None), vectors.dtype))
     return online_code(x, attributes[0].codes, random_state)
 
 

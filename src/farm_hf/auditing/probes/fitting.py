@@ -49,14 +49,14 @@ def from_classifier(
     model.set_params(**dict.fromkeys(unseeded, seed))
     weighed = has_fit_parameter(model, "sample_weight")
     weights = {"sample_weight": balanced_weights(y[: f.n_fit])} if weighed else {}
-    model.fit(f.scaled[: f.n_fit], y[: f.n_fit], **weights)
+    model.fit(f.coordinates[: f.n_fit], y[: f.n_fit], **weights)
 
     def scores(x: np.ndarray) -> np.ndarray:
         if hasattr(model, "predict_proba"):
             return log_probabilities(model, x)
         return np.eye(k)[model.predict(x)]
 
-    yield scores(f.scaled[f.n_fit : f.n_train]), partial(scores, f.scaled[f.n_train :])
+    yield scores(f.coordinates[f.n_fit : f.n_train]), partial(scores, f.coordinates[f.n_train :])
 
 
 def _standardised(scores: np.ndarray) -> np.ndarray:

@@ -37,7 +37,7 @@ def _rbf(f: Features, y: np.ndarray, k: int, seed: int) -> Iterator[Setting]:
     weights = balanced_weights(y[: f.n_train])
     targets = (np.eye(k)[y[: f.n_train]] - 1 / k).astype(np.float32)
     for view, sharpness in ((f.centred, 1.0), (f.whitened, 2.0)):
-        x = view * np.float32(np.sqrt(2 * sharpness / view.shape[1]))
+        x = view * np.float32(np.sqrt(2 * sharpness / (view[: f.n_train].var(0).sum() or 1)))
         train = x[: f.n_train]
         system = _gaussian_kernel(train, train)
         valid_kernel = system[f.n_fit :, : f.n_fit].copy()

@@ -3,6 +3,7 @@
 import base64
 import io
 import warnings
+from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,8 @@ from matplotlib.figure import Figure
 from sklearn.manifold import TSNE
 
 from ...data.attributes import Attribute
-from ..results import AttributeAudit
-from .verdict import probe_title
+from ..results import AttributeAudit, StrengthChoice
+from .wording import metric_style, probe_title
 
 BEFORE, AFTER = "#9aa3ad", "#1f6fb2"
 _MOST_IN_LEGEND = 20
@@ -58,8 +59,28 @@ def probe_chart(found: AttributeAudit) -> str:
         )
         axes.bar_label(bars, fmt="%.1f", fontsize=9)
     axes.axhline(100 * leak.chance, color="#b3261e", linestyle="--", linewidth=1, label="chance")
-    axes.set_xticks(range(len(leak.probes)), map(probe_title, leak.probes), parse_math=False)
+    axes.axhline(100 * leak.noise_floor, color="#b3261e", linestyle=":", linewidth=1, label="luck")
+    axes.set_xticks(
+        range(len(leak.probes)),
+        [fill(probe_title(name), 12) for name in leak.probes],
+        parse_math=False,
+    )
     axes.set(ylabel="balanced accuracy (%)", ylim=(0, 108))
+    figure.legend(loc="outside right center", frameon=False)
+    return data_url(figure)
+
+
+def choice_chart(choice: StrengthChoice) -> str:
+    figure = Figure(figsize=(9, 2.7), layout="constrained")
+    axes, chosen = figure.subplots(), choice.strengths.index(choice.chosen)
+    floor = choice.original - choice.max_loss * abs(choice.original)
+    axes.axhline(choice.original, color=BEFORE, label="original")
+    axes.axhline(floor, color="#b3261e", linestyle="--", linewidth=1, label="budget")
+    axes.plot(choice.scores, "o-", color=AFTER, label="tried")
+    axes.plot(chosen, choice.scores[chosen], "o", ms=15, mfc="none", mec="black", label="chosen")
+    axes.set_xticks(range(len(choice.scores)), [f"{strength:g}" for strength in choice.strengths])
+    axes.set(xlabel="strength", ylabel=metric_style(choice.metric)[0])
+    axes.margins(y=0.15)
     figure.legend(loc="outside right center", frameon=False)
     return data_url(figure)
 
@@ -67,7 +88,7 @@ def probe_chart(found: AttributeAudit) -> str:
 def embed(x: np.ndarray, seed: int) -> np.ndarray:
     if len(x) < 5 or x.shape[1] < 2 or not np.ptp(x, axis=0).any():
         return np.column_stack([x[:, 0], x[:, -1]])
-    x = x - x.mean(0)
+    x = x - x.mean(0, dtype=np.float64)
     tsne = TSNE(perplexity=min(30, (len(x) - 1) / 3), max_iter=500, random_state=seed)
     return tsne.fit_transform(x / x.std())
 

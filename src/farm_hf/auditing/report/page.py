@@ -7,7 +7,8 @@ from markupsafe import Markup
 
 from ..results import Estimate
 from . import charts
-from .verdict import GAP_NAMES, LIMITS, metric_style, probe_title
+from .verdict import LIMITS, answers, decision, next_step
+from .wording import GAP_NAMES, metric_style, probe_title
 
 if TYPE_CHECKING:
     from .report import AuditReport
@@ -38,6 +39,13 @@ def render(report: "AuditReport") -> str:
         scatters = {a.name: charts.scatter_chart(points, a) for a in report.projection.attributes}
     return environment.get_template("report.html.jinja").render(
         report=report,
+        subject=", ".join(
+            report.attributes or (report.search and report.search.exposure) or ["the vectors"]
+        ),
+        answers=answers(report),
+        decision=decision(report),
+        next_step=next_step(report),
+        choice_chart=report.choice and charts.choice_chart(report.choice),
         sections=sections,
         probe_charts={n: charts.probe_chart(s) for n, s in sections.items() if s.after.leakage},
         scatters=scatters,

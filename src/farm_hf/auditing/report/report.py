@@ -12,10 +12,25 @@ from pydantic import TypeAdapter, ValidationError
 from ...data.attributes import Attribute
 from ...errors import InputError
 from ...saving import staged_file
-from ..results import AttributeAudit, Leakage, Usefulness
-from .verdict import verdict
+from ..results import AttributeAudit, Leakage, SearchAudit, StrengthChoice, TwinAudit, Usefulness
+from .limits import failures
+from .verdict import answers, next_step
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# Fields that format 1 lacks. They are written only if they were measured.
+_OPTIONAL = (
+    "against_rest",
+    "among_large",
+    "choice",
+    "fpr_gap",
+    "groups",
+    "large_groups",
+    "rows",
+    "search",
+    "true_rows",
+    "twins",
+    "within_labels",
+)
 _PLOTTED_ROWS = 600
 
 
@@ -34,12 +49,17 @@ class Projection:
         return cls([x[rows] for x in views], [attribute.take(rows) for attribute in attributes])
 
 
+def _measured(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+    return {name: value for name, value in fields if value is not None or name not in _OPTIONAL}
+
+
 @dataclass
 class AuditReport:
-    """What `audit` found. It holds figures and the names of groups, and no row of the data.
+    """What an audit found. It holds figures and the names, and no row of the data.
 
     `encoder_leakage` is, for a fine-tuned model, the leakage below the protected layer.
-    `history` holds the loss curves of the fit.
+    `history` holds the loss curves of the fit, and `choice` the strengths that "auto" tried.
+    `record` has the date, the package's version, the command, and hashes of the data and model.
 
     Example:
         >>> report = farm_hf.audit(None, {"gender": gender}, labels, predictions=labels)
@@ -57,21 +77,41 @@ class AuditReport:
     notes: list[str]
     encoder_leakage: dict[str, Leakage] = field(default_factory=dict)
     history: dict[str, list[float]] = field(default_factory=dict)
+    choice: StrengthChoice | None = None
+    search: SearchAudit | None = None
+    twins: TwinAudit | None = None
+    record: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.projection: Projection | None = None
 
     @property
     def verdict(self) -> list[str]:
-        """The findings in plain words, a sentence or two for each."""
-        return verdict(self.attributes, self.intersections, self.usefulness, self.encoder_leakage)
+        """The findings in plain words, worst news first. The last entry is the next step."""
+        return [*map(str, answers(self)), f"Next: {next_step(self)}"]
+
+    def failures(
+        self,
+        max_leakage: float | None = None,
+        max_gap: float | None = None,
+        max_loss: float | None = None,
+    ) -> list[str]:
+        """A sentence for each limit that is missed, undecided or not measured. Empty passes.
+
+        Args:
+            max_leakage: The worst probe's balanced accuracy; within labels if a label was kept.
+            max_gap: The TPR gap, from 0 to 1.
+            max_loss: The share of the original's task score or nDCG that may be lost.
+        """
+        return failures(self, max_leakage=max_leakage, max_gap=max_gap, max_loss=max_loss)
 
     def __str__(self) -> str:
         return "\n".join(self.verdict)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON types only; `from_dict` reverses it."""
-        data = {"farm_format_version": FORMAT_VERSION, "verdict": self.verdict, **asdict(self)}
+        figures = asdict(self, dict_factory=_measured)
+        data = {"farm_format_version": FORMAT_VERSION, "verdict": self.verdict, **figures}
         return json.loads(json.dumps(data, allow_nan=False, default=str))
 
     @classmethod

@@ -1,114 +1,146 @@
-"""The findings in plain words."""
+"""The findings in plain words: three questions, worst news first, and what to do next."""
 
-from ..results import AttributeAudit, Estimate, Leakage, Usefulness
+from typing import TYPE_CHECKING
 
-GAP_NAMES = {
-    "tpr_gap_rms": "TPR gap (RMS over classes)",
-    "demographic_parity": "demographic parity (the paper's sum over classes)",
-    "demographic_parity_difference": "demographic parity difference (fairlearn's)",
-    "mean_prediction_gap": "gap in mean prediction",
-    "mean_absolute_error_gap": "gap in mean absolute error",
-}
+from . import on_gaps, on_leakage, on_usefulness
+from .wording import GRADES, Answer, Grade, probe_title
+
+if TYPE_CHECKING:
+    from .report import AuditReport
+
+__all__ = ["LIMITS", "answers", "decision", "next_step", "probe_title"]
+
 LIMITS = (
     "A probe at chance is no proof of fairness or privacy. A stronger probe, or one with more "
     "rows, may find what these missed, and so may someone who holds the model itself.",
+    "No probe looks at the last bits of a float, at a pattern in many coordinates at once such as "
+    "their parity, or at several rows of one person together.",
     "The figures hold for rows like those audited, and for the attributes and groups named here.",
     "Erasing an attribute also removes whatever in a task depends on it. Equal rates between "
     "groups are one notion of fairness among several that conflict.",
-    "Intervals cover the choice of test rows, taken as independent, and not another fit or seed.",
+    "Intervals cover the choice of test rows or queries, and not another fit or seed. Rows count "
+    "as independent unless they are equal or were marked as sharing an author.",
 )
-# If luck alone can lead chance by this much, finding nothing rules out nothing that matters.
-_TOO_LUCKY = 0.07
 
 
-def probe_title(name: str) -> str:
-    return " ".join(word.upper() if word in ("mlp", "rbf") else word for word in name.split("_"))
+def answers(report: "AuditReport") -> list[Answer]:
+    found = [each for part in (on_usefulness, on_gaps, on_leakage) for each in part.answers(report)]
+    return sorted(found, key=lambda answer: GRADES.index(answer.grade))
 
 
-def metric_style(metric: str | None) -> tuple[str, str]:
-    """A task's score as it is named and formatted."""
-    return ("R²", ".3f") if metric == "r2" else (str(metric).replace("_", " "), ".1%")
-
-
-def verdict(
-    attributes: dict[str, AttributeAudit],
-    intersections: dict[str, AttributeAudit],
-    usefulness: Usefulness,
-    encoder: dict[str, Leakage],
-) -> list[str]:
-    lines = [
-        _leakage(name, found.after.leakage, found)
-        for name, found in (attributes | intersections).items()
-        if found.after.leakage
-    ]
-    lines += [
-        f"Only the protected layer is covered: in the encoder below it, {name} is read at "
-        f"{leak.balanced_accuracy:.1%} balanced accuracy (chance {leak.chance:.1%})."
-        for name, leak in encoder.items()
-    ]
-    if kept := _usefulness(usefulness):
-        lines.append(kept)
-    if usefulness.constant_prediction:
-        lines.append(
-            "The model always gives the same answer, so its gaps of 0 say nothing in its favour."
-        )
-    else:
-        lines += [line for name, found in attributes.items() if (line := _gap(name, found))]
-    return lines
-
-
-def _leakage(name: str, leak: Leakage, found: AttributeAudit) -> str:
-    before = found.before and found.before.leakage
-    low, high = leak.interval
-    if not leak.detected and leak.noise_floor - leak.chance > _TOO_LUCKY:
-        opening = f"There are too few test rows to tell whether {name} can be read"
-    elif not leak.detected:
-        opening = f"No probe could read {name}"
-    elif before and found.change["balanced_accuracy"].interval[1] < 0:
-        opening = f"Less of {name} is left, but it can still be read"
-    elif before:
-        opening = f"Leakage of {name} did not measurably fall"
-    else:
-        opening = f"The vectors reveal {name}"
-    was = f", against {before.balanced_accuracy:.1%} before" if before else ""
-    return (
-        f"{opening}: the worst probe ({probe_title(leak.worst_probe)}) reaches "
-        f"{leak.balanced_accuracy:.1%} balanced accuracy ({low:.1%} to {high:.1%}){was}. "
-        f"Chance is {leak.chance:.1%}; plain accuracy is {leak.accuracy:.1%} beside a majority "
-        f"rate of {leak.majority_rate:.1%}."
+def _compared(report: "AuditReport") -> bool:
+    """Whether there is an original."""
+    figures = (
+        []
+        if report.search is None
+        else [*report.search.relevance.values(), *(e.skew for e in report.search.exposure.values())]
     )
+    return bool(report.twins or any(f.before for f in [*report.attributes.values(), *figures]))  # type: ignore[attr-defined]
 
 
-def _usefulness(kept: Usefulness) -> str:
-    parts = []
-    if kept.task_after:
-        name, form = metric_style(kept.task_metric)
-        was = f"{kept.task_before.value:{form}} before; " if kept.task_before else ""
-        parts.append(
-            f"task {name} is {kept.task_after.value:{form}} "
-            f"({was}a constant answer scores {kept.task_baseline:{form}})"
-        )
-    if kept.neighbours_kept is not None:
-        parts.append(f"{kept.neighbours_kept:.0%} of nearest neighbours are kept within groups")
-    if not parts and kept.effective_rank_after is not None:
+def decision(report: "AuditReport") -> tuple[Grade, str]:
+    """The one line at the top of the page."""
+    found = answers(report)
+    harmed = {answer.topic for answer in found if answer.grade == "harm"}
+    gains = {answer.topic for answer in found if answer.gain}
+    useful = {answer.grade for answer in found if answer.topic == "usefulness"}
+    if harmed == {"usefulness"} and "gap" in gains and not report.usefulness.constant_prediction:
         return (
-            "Usefulness was not measured: that takes a task label or the original vectors. "
-            f"The effective rank is {kept.effective_rank_after:.1f}."
+            "warning",
+            "A trade-off: fairer, but less useful. Use it only if that is worth the loss.",
         )
-    return f"Usefulness: {'; '.join(parts)}." if parts else ""
+    if harmed:
+        return "harm", "Do not use this as it is: it does harm."
+    if "open" in useful or (not gains and found[0].grade == "open"):
+        return "open", "Too few rows to decide. Do not rely on this yet."
+    if not _compared(report):
+        if found[0].grade == "warning":
+            return "warning", "The attribute shows in what was audited."
+        return found[0].grade, "Nothing was found on these rows."
+    if not gains:
+        return "warning", "No clear gain over the original."
+    gain = "Fairer" if "gap" in gains else "It gives less away"
+    if "good" in useful:
+        return "good", f"{gain}, and still as useful."
+    return "open", f"{gain}, but what that cost was not measured."
 
 
-def _gap(name: str, found: AttributeAudit) -> str:
-    if not (fairness := found.after.fairness):
-        return ""
-    key = next(key for key in GAP_NAMES if key in fairness.gaps)
-    line = f"For {name}, the {GAP_NAMES[key]} is {_figure(fairness.gaps[key])}"
-    if not (found.before and found.before.fairness):
-        return line + "."
-    low, high = found.change[key].interval
-    trend = "a clear fall" if high < 0 else "a clear rise" if low > 0 else "no clear change"
-    return f"{line}, against {found.before.fairness.gaps[key].value:.3f} before: {trend}."
+def next_step(report: "AuditReport") -> str:
+    found, setup = answers(report), report.setup
+    graded = {(answer.topic, answer.grade) for answer in found}
+    trained = "protected_layer" in setup
+    if found[0].grade == "harm":
+        return _after_harm(report, trained)
+    if decision(report)[1].startswith("Too few"):
+        return (
+            "audit more rows, a few thousand if you can; --test FILE takes held-out rows of your "
+            "own."
+        )
+    if not _compared(report):
+        if trained:
+            return "pass --baseline (baseline= in Python), to see what training this way changed."
+        if found[0].grade == "warning":
+            job = (
+                "--queries FILE"
+                if report.search
+                else "--keep COLUMN"
+                if report.usefulness.task_after
+                else "--strength auto"
+            )
+            return f"erase it with `farm-hf erase {job}`, which keeps what your job needs."
+    elif ("usefulness", "unmeasured") in graded and ("usefulness", "good") not in graded:
+        return (
+            "measure your own job: pass --keep COLUMN for a classifier, or --queries FILE for "
+            "search."
+        )
+    elif ("gap", "warning") in graded or not any(answer.gain for answer in found):
+        if trained:
+            return "raise --lambda, and watch the accuracy."
+        if report.usefulness.task_after and not setup.get("keep"):
+            return (
+                f"pass --keep {setup.get('label', 'COLUMN')} (keep= in Python), to make the "
+                "groups alike within each label."
+            )
+        return (
+            "allow more erasure with "
+            f"{'a higher --max-loss' if report.choice else 'a higher --strength'}, or fine-tune "
+            "with `farm-hf train`."
+        )
+    limits = (
+        "--max-gap and --max-loss"
+        if any(f.after.fairness for f in report.attributes.values())
+        else "--max-leakage and --max-loss"
+    )
+    step = f"to hold later builds to this result, pass {limits}."
+    if ("leakage", "warning") in graded:
+        step += (
+            " If the attribute also has to be hidden, raise "
+            f"{'--lambda' if trained else '--strength'}."
+        )
+    return step
 
 
-def _figure(gap: Estimate) -> str:
-    return f"{gap.value:.3f} ({gap.interval[0]:.3f} to {gap.interval[1]:.3f})"
+def _after_harm(report: "AuditReport", trained: bool) -> str:
+    setup, choice = report.setup, report.choice
+    if trained:
+        return "lower --lambda, or train for more --epochs."
+    if not _compared(report):
+        return "repair the model first, and check --threshold; a constant answer cannot be judged."
+    if report.usefulness.task_after and not setup.get("keep"):
+        weave = "" if setup.get("method") not in ("paper", "twins") else " --method weave"
+        return (
+            f"erase again with --keep {setup.get('label', 'COLUMN')}{weave} (keep= in "
+            "Python), which "
+            "makes the groups alike only within each label."
+        )
+    if choice and choice.chosen:
+        return f"erase more gently, with --max-loss {choice.max_loss / 2:g} or --strength 0."
+    if choice or setup.get("strength") == 0 or setup.get("method") in ("linear", "twins"):
+        other = "fine-tune with `farm-hf train`" if setup.get("keep") else "fit on more rows"
+        return f"this is the gentlest eraser. Accept its cost with --max-loss, or {other}."
+    queries = (
+        " and your own --queries FILE --qrels FILE"
+        if report.search and report.search.own_queries and not setup.get("keep")
+        else ""
+    )
+    return f"erase again with --strength auto{queries}, which stays within --max-loss."

@@ -21,8 +21,12 @@ def build(name: str, given: dict[str, Any]) -> Method:
     if not isinstance(name, str) or name not in table:
         raise InputError(f"method is {name!r}; pass one of {quoted(table)}.")
     strength = given.get("strength", 1)
-    if not (isinstance(strength, Real) and 0 <= float(strength) <= MAX_STRENGTH):
-        raise InputError(f"strength is {strength!r}; pass a number from 0 to {MAX_STRENGTH}.")
+    if strength != "auto" and not (
+        isinstance(strength, Real) and 0 <= float(strength) <= MAX_STRENGTH
+    ):
+        raise InputError(
+            f"strength is {strength!r}; pass a number from 0 to {MAX_STRENGTH}, or 'auto'."
+        )
     if given.get("partition", "n") not in ("n", "one"):
         raise InputError(f"partition is {given['partition']!r}; pass 'n' or 'one'.")
     kinds: dict[str, Any] = dict.fromkeys(("epochs", "batch_size", "depth"), Integral)
@@ -35,3 +39,36 @@ def build(name: str, given: dict[str, Any]) -> Method:
     if unused := [key for key in given if key not in own_settings(name)]:
         warn(f"The {name} method has no setting {quoted(unused)}, so that has no effect.")
     return table[name](**{key: given[key] for key in given if key not in unused})
+
+
+def inputs_for(name: str, method: Method, given: dict[str, Any], y: Any) -> dict[str, Any]:
+    """Those arguments of `fit` that were given, if they are what the method takes."""
+    given = {key: value for key, value in given.items() if value is not None}
+    if method.takes[0] == "sensitive_features":
+        given = {"sensitive_features": y} | given
+        if given["sensitive_features"] is None and "twins" not in given:
+            raise InputError(
+                "The eraser requires y to be passed, but the target y is None, and so is "
+                "sensitive_features. Call fit(X, sensitive_features=gender)."
+            )
+    check_inputs(name, method.takes, list(given), {})
+    return given
+
+
+def check_inputs(
+    name: str, takes: tuple[str, ...], given: list[str], flags: dict[str, str]
+) -> None:
+    """`flags` are what the user calls the inputs, if not by their own names."""
+    for key in (key for key in given if key not in takes):
+        able = [
+            other for other, kind in collected(__name__, "METHODS").items() if key in kind.takes
+        ]
+        raise InputError(
+            f"The {name} method cannot use {flags.get(key, key)}. Choose a method of "
+            f"{quoted(able)}."
+        )
+    if takes[0] not in given:
+        raise InputError(
+            f"The {name} method needs {flags.get(takes[0], takes[0])}. Pass it, or choose "
+            "another method."
+        )

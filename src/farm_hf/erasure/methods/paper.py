@@ -11,7 +11,8 @@ from ...data.attributes import Attribute, kernel
 from ...models.configuration_farm import paper_layers
 from ...models.modeling_farm import build_layers
 from ...rate.objectives import Kernel, unconstrained_objective
-from ..fitting import Fitted, Job, Method, descend, linear_layers
+from ..fitting import Fitted, Method, descend, linear_layers
+from ..job import Job
 
 _MOST_VALUES_IN_MEMORY = 2**27
 
@@ -20,6 +21,7 @@ _MOST_VALUES_IN_MEMORY = 2**27
 class Paper(Method):
     """The paper's equation 3, with the settings that its authors ran."""
 
+    takes = ("sensitive_features", "sample_weight")
     partition: str = "n"
     depth: int = 4
     eps_sq: float = 0.5
@@ -36,7 +38,8 @@ class Paper(Method):
                 parameter.data.uniform_(-(width**-0.5), width**-0.5, generator=job.generator)
         network.to(job.device)
 
-        rows = np.flatnonzero(np.any([attribute.known for attribute in job.attributes], axis=0))
+        rows = np.flatnonzero(np.any([a.known for a in job.attributes], axis=0) & (job.weights > 0))
+        odds, rng = job.weights[rows] / job.weights[rows].sum(), job.rng()
         fits = len(job.vectors) * width <= _MOST_VALUES_IN_MEMORY
         resident = torch.from_numpy(job.vectors.take(slice(None))).to(job.device) if fits else None
         numbers = [attribute.numbers() for attribute in job.attributes]
@@ -45,8 +48,10 @@ class Paper(Method):
 
         def batches() -> Iterator[np.ndarray]:
             for _ in range(epochs):
+                # Under unequal weights, an epoch draws each row about as often as it weighs.
+                drawn = rng.choice(rows, len(rows), p=odds) if np.ptp(odds) else rows
                 for part in torch.randperm(len(rows), generator=job.generator).split(size):
-                    yield np.sort(rows[part.numpy()])
+                    yield np.sort(drawn[part.numpy()])
 
         def terms(batch: np.ndarray) -> dict[str, Tensor]:
             if resident is None:

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ..linear import mean_directions
+from .rows import Rows, expected
 
 # Moments matched on n rows differ again on new ones by about rank² / n, so the rank has to be low.
 # At strength 1 it keeps this share of the variance, within these limits: below 54 directions word
@@ -13,37 +13,61 @@ _VARIANCE_KEPT, _LOWEST_RANK, _HIGHEST_RANK = 0.73, 54, 256
 _SPREAD_WEIGHT = 6.0
 
 
-def main_directions(x: Tensor, groups: list[Tensor], strength: float) -> Tensor:
+def main_directions(rows: Rows, strength: float) -> Tensor:
     """Orthonormal axes, (d, r), with much variance and little difference between the groups."""
-    sums, sizes = zip(*(((g.T @ x).cpu().double(), g.sum(0).cpu()) for g in groups), strict=True)
-    between = mean_directions(list(sums), list(sizes))
+    x, between = rows.x, rows.between
     projection = torch.eye(x.shape[1]).double() - between.T @ between
-    kept = projection @ (x.T @ x / len(x)).cpu().double() @ projection
+    kept = projection @ _moment(x, rows.weights) @ projection
     variances = torch.linalg.eigvalsh(kept).flip(0)
-    enough = int((variances.cumsum(0) < _VARIANCE_KEPT**strength * variances.sum()).sum()) + 1
-    rank = min(max(enough, round(_LOWEST_RANK / strength)), _HIGHEST_RANK)
+    rank = _rank(variances, strength)
 
     # Two halves of the rows agree on a real difference in spread, and not on noise. Trusting
     # the noise too would cost GAP 7 points of its neighbours.
+    unexpected = torch.cat([g - expected(g, rows.labels, rows.weights) for g in rows.groups], 1)
     unequal, seen = torch.zeros_like(kept), 1e-12
-    for weights in torch.cat(groups, 1).T:
-        first, second = (projection @ _excess(x[i::2], weights[i::2]) @ projection for i in (0, 1))
-        unequal += float(weights.mean()) * (first @ second + second @ first) / 2
-        seen += float(weights.mean() * ((first + second) / 2).square().sum())
-    weight = (unequal.trace() / seen).clamp(min=0) ** 2 * _SPREAD_WEIGHT * min(strength, 1)
+    for column, share in zip(
+        unexpected.T * rows.weights, torch.cat(rows.groups, 1).mean(0).tolist(), strict=True
+    ):
+        first, second = (
+            projection @ _moment(x[i::2], column[i::2] / share) @ projection for i in (0, 1)
+        )
+        unequal += share * (first @ second + second @ first) / 2
+        seen += share * float(((first + second) / 2).square().sum())
+    weight = (unequal.trace() / seen).clamp(min=0) ** 2 * _SPREAD_WEIGHT * min(strength, 1) ** 2
     unequal *= weight / variances[:rank].mean().clamp(min=1e-6)
-    # What the projection removed has no variance, and has to rank below everything else.
-    removed = between.T @ between * (1 + unequal.norm())
     # If the means do not tell a row's group, no move can even out a spread: the direction goes.
-    apart = x @ between.T.to(x)
-    told = (torch.cat(sums) @ between.T).square().sum(1) @ (1 / torch.cat(sizes).double())
-    doubt = (1 - told / float(apart.square().sum() + 1e-6)).clamp(min=0) ** 2
-    worth = torch.linalg.eigvalsh(kept - doubt * unequal)
+    worth = torch.linalg.eigvalsh(kept - (1 - _told(rows, unexpected)) ** 2 * unequal)
     rank = min(rank, max(1, int((worth > 1e-9 * variances[0]).sum())))
-    return torch.linalg.eigh(kept - unequal - removed)[1].flip(1)[:, :rank].to(x)
+
+    # What the projection removed ranks below everything else, and what tells the label above.
+    label = _label_directions(rows, projection, kept)[: max(1, rank // 2)]
+    forced = (label.T @ label - between.T @ between) * 10 * (1 + unequal.norm() + variances[0])
+    return torch.linalg.eigh(kept - unequal + forced)[1].flip(1)[:, :rank].to(x)
 
 
-def _excess(x: Tensor, weights: Tensor) -> Tensor:
-    """A group's second moment less that of all rows."""
-    scale = weights / weights.sum().clamp(min=1e-6) - 1 / len(x)
-    return (x.T @ (x * scale[:, None])).cpu().double()
+def _rank(variances: Tensor, strength: float) -> int:
+    """Rare words live in the weakest directions, so below strength 1 those go only slowly."""
+    level = strength**3 if strength < 1 else strength
+    enough = int((variances.cumsum(0) < _VARIANCE_KEPT**level * variances.sum()).sum()) + 1
+    return min(max(enough, round(_LOWEST_RANK / strength)), round(_HIGHEST_RANK / min(level, 1)))
+
+
+def _moment(x: Tensor, weights: Tensor) -> Tensor:
+    return (x.T @ (x * weights[:, None] / max(1, len(x)))).cpu().double()
+
+
+def _told(rows: Rows, unexpected: Tensor) -> float:
+    """The share of the groups' variance that the directions between their means explain."""
+    apart, groups = (rows.x @ rows.between.T.to(rows.x)).cpu(), unexpected.cpu()
+    fitted = apart @ (torch.linalg.pinv(apart) @ groups)
+    return float(fitted.square().sum() / groups.square().sum().clamp(min=1e-9))
+
+
+def _label_directions(rows: Rows, projection: Tensor, kept: Tensor) -> Tensor:
+    """What a ridge regression on the kept label reads, (r, d), the most telling first."""
+    if rows.targets is None:
+        return kept[:0]
+    moment = projection @ (rows.x.T @ (rows.targets * rows.weights[:, None])).cpu().double()
+    ridge = torch.linalg.solve(kept + torch.eye(len(kept)), moment)
+    directions, singular, _ = torch.linalg.svd(ridge, full_matrices=False)
+    return directions.T[singular > 1e-3 * singular[0]]

@@ -4,6 +4,7 @@ Rows are projected on their main directions, and a one-layer network learns smal
 Figures in the comments are points gained or lost on GloVe or GAP when one part is left out.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,13 +12,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ....data.splits import at_most, strata
 from ....rate.balanced import balanced_gap
 from ....rate.objectives import partition_weight
-from ...fitting import Fitted, Job, Method, descend
+from ...fitting import Fitted, Method, descend
+from ...job import Job
 from .directions import main_directions
 from .neighbours import neighbour_terms
 from .network import Network
+from .rows import Rows, expected
 
 _EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 22, 250, 1000
 # Mixing hides 4 points on GloVe. The neighbour term, of weight 1, keeps 3 points of neighbours.
@@ -26,11 +28,11 @@ _MIXING_WEIGHT = 15.0
 _POSITION_WEIGHT = 3.0
 # Made-up rows, unlike any fitting row, that are to stay in place. They keep 3 points on GAP.
 _OUTLIERS = 128
-_MOST_ROWS, _MOST_VALUES = 100_000, 2**25
 
 
 @dataclass(frozen=True)
 class Weave(Method):
+    takes = ("sensitive_features", "keep", "sample_weight")
     strength: float = 1.0
     partition: str = "n"
     eps_sq: float = 0.5
@@ -39,29 +41,16 @@ class Weave(Method):
     learning_rate: float = 5e-3
 
     def fit(self, job: Job) -> Fitted:
-        rows = _sample(job)
-        order = np.argsort(rows)
-        x = torch.from_numpy(job.vectors.take(rows[order])[np.argsort(order)]).to(job.device)
-        mean = x.mean(0)
-        scale = float(x.sub_(mean).square().mean().sqrt()) or 1.0
-        x /= scale
-        groups = [torch.from_numpy(a.memberships(a.numbers()[rows])).to(x) for a in job.attributes]
-        groups = [table[:, table.sum(0) > 0] for table in groups]
-        network = Network(x, main_directions(x, groups, self.strength), job.unit)
-        return network.as_layers(mean, scale, self._train(job, network, x, groups))
+        rows = Rows.of(job)
+        network = Network(rows.x, main_directions(rows, self.strength), job.unit, self.strength)
+        return network.as_layers(rows.mean, rows.scale, self._train(job, network, rows))
 
-    def _train(
-        self, job: Job, network: Network, x: Tensor, groups: list[Tensor]
-    ) -> dict[str, list[float]]:
-        n, random = len(x), job.generator
+    def _train(self, job: Job, network: Network, rows: Rows) -> dict[str, list[float]]:
+        x, groups, n, random, odds = rows.x, rows.groups, len(rows.x), job.generator, rows.odds()
         size = min(n, max(self.batch_size, 2))
         steps = int(np.clip(_EPOCHS * n / size, min(_FEWEST_STEPS, 20 + n // 2), _MOST_STEPS))
-        steps = self.epochs * -(-n // size) if self.epochs else steps
+        steps = math.ceil(job.effort * (self.epochs * -(-n // size) if self.epochs else steps))
         weight = self.strength * partition_weight(self.partition, len(groups))
-        # Rare groups are drawn more often, which hides 4 points of a group of one row in ten.
-        odds = (
-            torch.stack([(g / g.mean(0).sqrt()).sum(1).clamp(min=1) for g in groups]).prod(0).cpu()
-        )
         # Random sums of rows have the rows' covariance, and none of their clusters.
         noise = (
             torch.randn(2048, len(x[:4096]), generator=random).to(x)
@@ -70,8 +59,8 @@ class Weave(Method):
         )
 
         def terms(step: int) -> dict[str, Tensor]:
-            rows = torch.multinomial(odds, size, generator=random).to(job.device)
-            batch, tables = x[rows], [table[rows] for table in groups]
+            drawn = torch.multinomial(odds, size, generator=random)
+            batch, tables, labels = x[drawn], [table[drawn] for table in groups], rows.labels[drawn]
             picks = torch.randint(len(noise), (min(size, _OUTLIERS),), generator=random)
             moved, start = network(torch.cat([batch, 0.7 * batch[:_OUTLIERS] + noise[picks]]))
             z, drift = (
@@ -79,10 +68,12 @@ class Weave(Method):
                 functional.normalize(moved[size:]) - functional.normalize(start[size:]),
             )
             position = (z - start[:size]).square().sum(1).mean() + drift.square().sum(1).mean()
-            mixing, neighbours = neighbour_terms(z, batch, torch.cat(tables, 1))
+            implied = torch.cat([expected(table, labels) for table in tables], 1)
+            mixing, neighbours = neighbour_terms(z, batch, torch.cat(tables, 1), implied)
             # The gap sees means and spreads over all rows, which neighbours miss: a point on GAP.
             gaps = [
-                balanced_gap(z, t, None, self.eps_sq, shuffles=1, generator=random) for t in tables
+                balanced_gap(z, t, labels, self.eps_sq, shuffles=1, generator=random)
+                for t in tables
             ]
             gap = torch.stack(gaps).sum()
             loss = (
@@ -96,11 +87,3 @@ class Weave(Method):
         )
         schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: 1 - step / steps)
         return descend(job, optimiser, range(steps), steps, terms, -(-steps // 50), schedule)
-
-
-def _sample(job: Job) -> np.ndarray:
-    """The rows to fit on, shuffled: all of them or, of very many, those of rare groups first."""
-    n, width = job.vectors.shape
-    rng = np.random.default_rng(job.generator.initial_seed())
-    limit = min(_MOST_ROWS, max(_MOST_VALUES // width, 16_000))
-    return rng.permutation(at_most(np.arange(n), strata(job.attributes), limit, rng))

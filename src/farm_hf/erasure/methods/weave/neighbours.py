@@ -13,13 +13,15 @@ def _log_nearness(rows: Tensor) -> Tensor:
     return (rows / _TEMPERATURE @ rows.T).fill_diagonal_(-50).log_softmax(1)
 
 
-def neighbour_terms(z: Tensor, x: Tensor, groups: Tensor) -> tuple[Tensor, Tensor]:
-    """For outputs `z` of inputs `x`, and all attributes' memberships side by side:
+def neighbour_terms(
+    z: Tensor, x: Tensor, groups: Tensor, expected: Tensor
+) -> tuple[Tensor, Tensor]:
+    """For outputs `z` of inputs `x`, all attributes' memberships, and those that labels imply:
 
-    `mixing`, how well a row's neighbours in `z` predict its group: 0 when not at all.
+    `mixing`, how well a row's neighbours in `z` predict its group beyond that: 0 when not at all.
     `neighbours`, the cross-entropy between its neighbours in `x` and in `z`.
     """
     near, shares = _log_nearness(z), groups.mean(0)
-    unexpected = groups - shares
+    unexpected = groups - expected
     mixing = (near.exp() @ unexpected * unexpected / (shares + 1e-4)).sum(1).mean()
     return mixing, -(_log_nearness(x).exp() * near).sum(1).mean()

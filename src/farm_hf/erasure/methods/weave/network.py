@@ -12,10 +12,10 @@ _HIDDEN, _CLUSTER_ROWS = 512, 16
 class Network(nn.Module):
     """Standardised rows to r coordinates of about unit length, of exactly that if `unit`."""
 
-    def __init__(self, x: Tensor, axes: Tensor, unit: bool) -> None:
+    def __init__(self, x: Tensor, axes: Tensor, unit: bool, strength: float) -> None:
         super().__init__()
         self.length = float((x @ axes).square().sum(1).mean().clamp(min=1e-6).sqrt())
-        self.axes, self.unit, self.step = axes, unit, 0.5 * axes.shape[1] ** -0.5
+        self.axes, self.unit, self.step = axes, unit, 0.5 * min(strength, 1) / axes.shape[1] ** 0.5
         # Each hidden unit starts out firing for the tenth of the rows nearest to one cluster, so
         # that it can move those alone; random units do over a point worse. A cluster is the mean
         # of the rows around one, without that one, which would stay legible in the saved weights.
@@ -48,4 +48,4 @@ class Network(nn.Module):
         second = torch.cat([eye, -eye, self.step * self.moves.T], 1), self.step * self.shift
         unit = [{"type": "normalize"}] if self.unit else []
         layers = [dense(len(first), "relu"), dense(rank), *unit, dense(width), *unit]
-        return Fitted(layers, [(first, first_bias), second, (back, mean)], history)
+        return Fitted(layers, [(first, first_bias), second, (back, mean)], history, {"rank": rank})

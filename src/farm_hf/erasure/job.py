@@ -1,0 +1,109 @@
+"""What an eraser is fitted on, read from the arguments of `fit`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..data.attributes import Attribute, Continuous, cells, read_attributes, read_numbers
+from ..data.vectors import Vectors
+from ..errors import InputError, warn
+from ..tasks import Task, read_task
+
+
+@dataclass(frozen=True)
+class Job:
+    """`weights` are (n,), and 0 for a row that takes no part. `unit` says that rows have length 1.
+
+    The groups are to be made alike within the strata `within`, which come from the kept `task`;
+    without one, all rows are one stratum. `effort` is the share of its usual steps to take.
+    """
+
+    vectors: Vectors
+    attributes: list[Attribute]
+    task: Task | None
+    within: Attribute
+    weights: np.ndarray
+    twins: Vectors | None
+    unit: bool
+    device: torch.device
+    generator: torch.Generator
+    progress: bool | None
+    effort: float = 1.0
+
+    def rng(self) -> np.random.Generator:
+        return np.random.default_rng(self.generator.initial_seed())
+
+
+def read_inputs(
+    vectors: Vectors, given: dict[str, Any], continuous: Continuous, regression: bool, whole: bool
+) -> dict[str, Any]:
+    """The fields of `Job` that come from `given`. Only the `whole` rows need two groups."""
+    n, attributes, task = len(vectors), [], None
+    if "sensitive_features" in given:
+        attributes = read_attributes(given["sensitive_features"], continuous, "attribute", whole)
+    if "keep" in given:
+        task = read_kept(given["keep"], regression)
+    twins = Vectors(given["twins"], "twins") if "twins" in given else None
+    if twins is not None and twins.shape != vectors.shape:
+        raise InputError(
+            f"twins has shape {twins.shape} and X {vectors.shape}. Encode both with one model."
+        )
+    for notice in (notice for each in (*attributes, task) if each for notice in each.notices):
+        warn(notice)
+    within = task.within() if task else Attribute("keep", ("all",), np.zeros(n, dtype=int))
+    weights = _read_weights(given.get("sample_weight"), n)
+    for attribute in attributes if whole else []:
+        _check_rows(attribute, within, weights > 0, vectors.shape[1])
+    if whole and not within.known.all():
+        warn(f"{(~within.known).sum():,} rows have no label to keep, so their groups are not used.")
+    return {
+        "attributes": attributes,
+        "task": task,
+        "within": within,
+        "weights": weights,
+        "twins": twins,
+    }
+
+
+def read_kept(keep: Any, regression: bool) -> Task:
+    """Labels with fractions are a quantity, and whole numbers are one only if `regression`."""
+    values = cells(keep, "keep")
+    fractions = any(isinstance(v, (float, np.floating)) and v % 1 > 0 for v in values.ravel())
+    return read_task(values, [], regression or fractions)
+
+
+def _read_weights(given: Any, n: int) -> np.ndarray:
+    if given is None:
+        return np.ones(n)
+    if (shape := cells(given, "sample_weight").shape) != (n,):
+        raise InputError(
+            f"sample_weight has shape {shape}; pass one number for each of {n:,} rows."
+        )
+    weights = read_numbers(given, "sample_weight")
+    if len(bad := np.flatnonzero(~(weights >= 0))):
+        raise InputError(f"sample_weight is {weights[bad[0]]} in row {bad[0]}; pass 0 or more.")
+    if not weights.any():
+        raise InputError("Every sample_weight is zero. Give some rows a weight above zero.")
+    return weights
+
+
+def _check_rows(attribute: Attribute, within: Attribute, used: np.ndarray, width: int) -> None:
+    attribute.take(used).require_groups()
+    used = used & attribute.known & within.known
+    pairs = np.unique(within.codes[used] * len(attribute.groups) + attribute.codes[used])
+    if len(pairs) == len(set(pairs // len(attribute.groups))):
+        raise InputError(
+            f"No label to keep has rows of two groups of {attribute.name!r}, so there is nothing "
+            "to erase within labels. Check that keep is the task's label, and is filled in."
+        )
+    # A group's mean is off by width / rows in squared distance, and a probe finds that difference.
+    needed, counts = max(50, 2 * width), attribute.take(used).counts
+    if (smallest := int(counts[counts > 0].min())) < needed:
+        warn(
+            f"Too few rows to erase {attribute.name!r} well: the group "
+            f"{attribute.groups[list(counts).index(smallest)]!r} has {smallest:,}, and width "
+            f"{width} calls for {needed:,} in each. Expect leakage on new rows, and audit on "
+            "held-out ones."
+        )

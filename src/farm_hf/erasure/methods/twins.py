@@ -1,0 +1,70 @@
+"""Removes the directions between texts and their twins. It needs no attribute."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from ...data.splits import repeated_vectors
+from ...data.vectors import changed
+from ...errors import InputError
+from ..fitting import Fitted, Method, removing
+from ..job import Job
+
+_MOST_PAIRS, _MOST_DIRECTIONS, _FOLDS = 20_000, 8, 4
+# A direction goes if, on held-out twins, it has this share of their difference, and this many
+# times its share of the variance between texts. Others are mostly meaning, and cost relevance.
+_LEAST_SHARE, _LEAST_RATIO = 0.01, 2.0
+
+
+@dataclass(frozen=True)
+class Twins(Method):
+    """`directions` is how many to remove; by default held-out twins decide."""
+
+    takes = ("twins", "sample_weight")
+    directions: int | None = None
+
+    def fit(self, job: Job) -> Fitted:
+        assert job.twins is not None
+        if self.directions is not None and not (
+            isinstance(self.directions, int) and self.directions > 0
+        ):
+            raise InputError(f"directions is {self.directions!r}; pass a positive integer.")
+        rng = job.rng()
+        rows = np.sort(rng.permutation(np.flatnonzero(job.weights))[:_MOST_PAIRS])
+        x, twins = job.vectors.take(rows, np.float64), job.twins.take(rows, np.float64)
+        middles, differences = (x + twins) / 2, x - twins
+        if not (differ := changed(x, twins)).any():
+            raise InputError(
+                "Every twin equals its text, so there is nothing to remove. Check that the texts "
+                "hold words of the pairs that were swapped."
+            )
+        differences = (differences * np.sqrt(job.weights[rows, None]))[differ]
+        # A text and its twin may both be rows, and have to stay in one fold.
+        units = np.unique(
+            repeated_vectors(middles[differ].astype(np.float16)), return_inverse=True
+        )[1]
+        count = self.directions or _count(
+            differences, middles, rng.permutation(units.max() + 1)[units] % _FOLDS
+        )
+        return removing(torch.from_numpy(_main(differences)[:count].copy()))
+
+
+def _main(differences: np.ndarray) -> np.ndarray:
+    """Directions by falling share of the differences, whichever way each swap went."""
+    energies, axes = np.linalg.eigh(differences.T @ differences)
+    return axes.T[energies > 1e-10 * energies[-1]][::-1]
+
+
+def _count(differences: np.ndarray, texts: np.ndarray, folds: np.ndarray) -> int:
+    texts = texts - texts.mean(0)
+    gain, cost = np.zeros((2, _MOST_DIRECTIONS + 1))
+    for fold in np.unique(folds):
+        axes = _main(differences[folds != fold])[:_MOST_DIRECTIONS]
+        gain[: len(axes)] += ((differences[folds == fold] @ axes.T) ** 2).sum(0)
+        cost[: len(axes)] += ((texts @ axes.T) ** 2).sum(0) * np.mean(folds == fold)
+    gain, cost = gain / (differences**2).sum(), cost / ((texts**2).sum() or 1)
+    return max(1, int(np.argmin((gain >= _LEAST_SHARE) & (gain >= _LEAST_RATIO * cost))))
+
+
+METHODS = {"twins": Twins}

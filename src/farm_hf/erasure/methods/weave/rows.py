@@ -1,0 +1,75 @@
+"""The rows that "weave" fits on, standardised, with their groups and labels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ....data.splits import at_most, strata
+from ...job import Job
+from ..linear import CellSums
+
+_MOST_ROWS, _MOST_VALUES = 100_000, 2**25
+
+
+@dataclass(frozen=True)
+class Rows:
+    """`x` is (raw − mean) / scale. `groups` has each attribute's memberships, zeros where the group
+    or the label is unknown. `between` are the directions that the linear method would remove.
+    """
+
+    x: Tensor
+    mean: Tensor
+    scale: float
+    groups: list[Tensor]
+    labels: Tensor
+    targets: Tensor | None
+    weights: Tensor
+    between: Tensor
+
+    @classmethod
+    def of(cls, job: Job) -> "Rows":
+        """All rows, shuffled, or of very many those of rare cells first."""
+        width, cells = job.vectors.shape[1], strata([*job.attributes, job.within])
+        limit = min(_MOST_ROWS, max(_MOST_VALUES // width, 16_000))
+        rows = job.rng().permutation(at_most(np.flatnonzero(job.weights), cells, limit, job.rng()))
+        order = np.argsort(rows)
+        x = job.vectors.take(rows[order], job.vectors.dtype)[np.argsort(order)]
+        x -= (mean := x.mean(0, dtype=np.float64)).astype(x.dtype)
+        # Two steps, since the squares of very large or small values leave float32's range.
+        x /= (largest := float(np.abs(x).max()) or 1.0)
+        x /= (spread := float(np.sqrt(np.mean(x**2))) or 1.0)
+        within, weights, sums = job.within.take(rows), job.weights[rows], CellSums()
+        tables = [a.memberships(a.numbers()[rows]) * within.known[:, None] for a in job.attributes]
+        sums.add(x, list(zip(job.attributes, tables, strict=True)), within, weights, bool(job.task))
+
+        def tensor(array: np.ndarray) -> Tensor:
+            return torch.from_numpy(array).to(job.device, torch.float32)
+
+        return cls(
+            x=tensor(x),
+            mean=tensor(mean),
+            scale=largest * spread,
+            groups=[tensor(table[:, table.sum(0) > 0]) for table in tables],
+            labels=torch.from_numpy(within.codes.clip(0)),
+            targets=tensor(job.task.take(rows).targets()) if job.task else None,
+            weights=tensor(weights / weights.mean()),
+            between=sums.directions(width),
+        )
+
+    def odds(self) -> Tensor:
+        """How often to draw each row. Favouring a group where it is rare hides 4 points of it."""
+        odds = self.weights
+        for table in self.groups:
+            shares = expected(table, self.labels, self.weights).clamp(min=0.01)
+            odds = odds * (table / shares.sqrt()).sum(1).clamp(min=1)
+        return odds.cpu()
+
+
+def expected(table: Tensor, labels: Tensor, weights: Tensor | None = None) -> Tensor:
+    """Each group's share among the rows of a row's label, (n, k); zeros for an unknown row."""
+    count, labels = int(labels.max()) + 1, labels.to(table.device)
+    weighted = table if weights is None else table * weights[:, None]
+    sums = table.new_zeros(count, table.shape[1]).index_add_(0, labels, weighted)
+    return (sums / sums.sum(1, keepdim=True).clamp(min=1e-9))[labels] * table.sum(1, keepdim=True)

@@ -1,0 +1,50 @@
+"""What an eraser remembers from one batch of rows to the next."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..data.vectors import Vectors
+from ..errors import InputError, quoted
+
+_SAMPLE_ROWS = 4_000
+
+
+@dataclass
+class Stream:
+    """`sample` is an even draw from all rows so far, and `state` is the method's own."""
+
+    rows: int = 0
+    state: Any = None
+    sample: np.ndarray = field(default_factory=lambda: np.empty(0))
+    _lots: np.ndarray = field(default_factory=lambda: np.empty(0))
+    _columns: list[str] = field(default_factory=list)
+    _quantities: bool = False
+
+    def add(
+        self, vectors: Vectors, inputs: dict[str, Any], rng: np.random.Generator, whole: bool
+    ) -> None:
+        used = [*inputs["attributes"], *([inputs["within"]] if inputs["task"] else [])]
+        columns = [each.name for each in used]
+        quantities = self._quantities or any(each.values is not None for each in used)
+        if quantities and not whole:
+            raise InputError(
+                "A quantity is compared by its percentiles, which take all rows at once. Cut it "
+                "into classes for partial_fit, or give fit a memory map."
+            )
+        if self.rows and columns != self._columns:
+            raise InputError(
+                f"This batch has {quoted(columns)}, and earlier ones had {quoted(self._columns)}. "
+                "Pass the same columns each time."
+            )
+        lots = rng.random(len(vectors))
+        rows = np.sort(np.argsort(lots)[:_SAMPLE_ROWS])
+        new = vectors.take(rows, vectors.dtype)
+        sample, lots = (
+            np.concatenate([self.sample, new]) if self.rows else new,
+            np.r_[self._lots, lots[rows]],
+        )
+        lowest = np.argsort(lots)[:_SAMPLE_ROWS]
+        self.sample, self._lots, self.rows = sample[lowest], lots[lowest], self.rows + len(vectors)
+        self._columns, self._quantities = columns, quantities

@@ -1,0 +1,148 @@
+"""Quick, seeded versions of `benchmarks/calibration.py`, and the audit on awkward rows."""
+
+import unicodedata
+
+import numpy as np
+import pytest
+from fairlearn.metrics import MetricFrame
+from sklearn.metrics import roc_auc_score
+
+from benchmarks import calibration
+from farm_hf import InputError, audit
+from farm_hf.auditing.measures.bootstrap import shuffles
+
+
+@pytest.mark.parametrize(
+    ("name", "least"),
+    [
+        ("length, by 1%", 0.98),
+        ("opposite in each label", 0.94),
+        ("one coordinate rounded", 0.95),
+        pytest.param("beside 40 tiny groups", 0.94, marks=pytest.mark.slow),
+        ("beside a group of four", 0.94),
+    ],
+)
+def test_planted_leaks_are_found(name, least):
+    report = audit(**calibration.planted(name, 0, rows=900, width=8))
+    assert report.attributes["groups"].after.leakage.balanced_accuracy > least
+    assert "The vectors reveal groups" in str(report) and report.failures(max_leakage=0.8)
+    assert ("between '0', '1'" in str(report)) == name.startswith("beside")
+
+
+@pytest.mark.slow
+def test_one_group_of_many_and_a_small_one_are_named():
+    given = calibration.planted("one of 20 groups", 0, rows=1200, width=4)
+    assert "The group 7 is told from the rest" in str(audit(**given))
+    given["groups"] = np.where(np.arange(1200) < 21, "few", np.where(np.arange(1200) % 2, "a", "b"))
+    given["X"][:21, 1] += 9
+    assert "The group few is told from the rest" in str(audit(**given))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", list(calibration.LEAKAGE)[1:])
+def test_leakage_is_calibrated(case):
+    found = calibration.rates(calibration.leakage_trial, case, range(500, 510))
+    assert found["coverage"] >= 0.8
+    assert found["alarms"] <= 0.2 if case.startswith("none") else found["alarms"] == 1
+
+
+@pytest.mark.parametrize("case", list(calibration.GAPS)[::2])
+def test_gaps_are_calibrated(case):
+    found = calibration.rates(calibration.gap_trial, case, range(500, 530))
+    assert min(found["coverage"], found["change_coverage"]) >= 0.86
+
+
+def test_shuffles_move_whole_units_within_their_stratum():
+    units, rng = np.repeat(np.arange(40), np.arange(40) % 5 + 1), np.random.default_rng(0)
+    codes, strata = units % 4, units % 2
+    dealt = shuffles(codes, units, strata, rng)
+    first = np.unique(units, return_index=True)[1]
+    assert (dealt == dealt[:, first][:, units]).all() and (dealt % 2 == strata).all()
+    assert (np.sort(dealt[:, first]) == np.sort(codes[first])).all() and 0.4 < (
+        dealt == codes
+    ).mean() < 0.6
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda x: x * np.float32(1e20),
+        lambda x: x * np.float32(1e-25),
+        lambda x: x + np.float64(1.7e9),
+    ],
+)
+def test_extreme_values_give_the_result_of_plain_ones(blobs, tmp_path, change):
+    x, groups = blobs[0][:150], blobs[1][:150]
+    report = audit(change(x), groups)
+    assert report.attributes["groups"].after.leakage.balanced_accuracy > 0.95
+    assert report.usefulness.effective_rank_after > 10
+    report.save_html(tmp_path / "report.html")
+
+
+@pytest.mark.slow
+def test_wide_vectors_with_few_rows(monkeypatch):
+    rng, eigh = np.random.default_rng(0), np.linalg.eigh
+
+    def small_only(matrix):
+        assert len(matrix) <= 100
+        return eigh(matrix)
+
+    monkeypatch.setattr(np.linalg, "eigh", small_only)
+    g = np.arange(100) % 2
+    x = (rng.normal(size=(100, 8192)) + 0.3 * g[:, None]).astype("f")
+    assert audit(x, g).attributes["groups"].after.leakage.balanced_accuracy > 0.95
+
+
+def test_names_neither_merge_nor_split():
+    a, b = ["p × q", "p", "p", "p × q"] * 5, ["r", "q × r", "r", "q × r"] * 5
+    accents = [
+        unicodedata.normalize(form, name) for form in ("NFC", "NFD") for name in ("é", "e")
+    ] * 5
+    report = audit(None, {"a": a, "b": b}, predictions=[0, 1] * 10)
+    assert list(report.intersections["a × b"].groups.values()) == [5] * 4
+    assert sorted(
+        audit(None, accents, predictions=[0, 1] * 10).attributes["groups"].groups.values()
+    ) == [10, 10]
+
+
+def test_labels_that_are_written_two_ways():
+    groups, x = list("aabb") * 15, np.random.default_rng(0).normal(size=(60, 2))
+    test = np.arange(60) >= 40
+    with pytest.raises(InputError, match=r"'<=50K', '<=50K\.'"):
+        audit(x, groups, ["<=50K", ">50K"] * 20 + ["<=50K.", ">50K."] * 10, test_mask=test)
+    with pytest.raises(InputError, match=r"'N', 'Y'.*'no', 'yes'"):
+        audit(x, groups, ["no", "yes"] * 20 + ["N", "Y"] * 10, test_mask=test)
+    with pytest.raises(InputError, match=r"'yes', 'Yes\.'"):
+        audit(None, groups, ["no", "yes"] * 30, ["no", "Yes."] * 30)
+    assert "'Y' are never a label" in " ".join(
+        audit(None, groups, ["no", "yes"] * 30, ["no", "Y"] * 30).notes
+    )
+    for written in (["0.0", "1.0"], ["False", "TRUE"], [False, True], ["0,0", "1,0"]):
+        assert audit(None, groups, ["0", "1"] * 30, written * 30).usefulness.task_after.value == 1
+
+
+def test_scores_give_the_auc_by_group_and_a_stated_threshold():
+    rng = np.random.default_rng(0)
+    g, y = rng.choice(list("ab"), 600), rng.integers(2, size=600)
+    deciles = np.clip((rng.normal(size=600) + y * (1 + (g == "a"))) * 2 + 4, 1, 10).round()
+    report = audit(None, g, np.array(["low", "high"])[y], deciles, threshold=5, positive="high")
+    fairness = report.attributes["groups"].after.fairness
+    theirs = MetricFrame(metrics=roc_auc_score, y_true=y, y_pred=deciles, sensitive_features=g)
+    assert {k: v["auc"] for k, v in fairness.by_group.items()} == pytest.approx(
+        theirs.by_group.to_dict()
+    )
+    assert fairness.gaps["auc_gap"].value == pytest.approx(
+        theirs.difference()
+    ) and "AUC runs from" in str(report)
+    assert report.usefulness.task_after.value == pytest.approx(np.mean((deciles >= 5) == y))
+    assert "A score of 0.5 or more is the class '1'." in audit(None, g, y, deciles / 11).notes
+    for labels, scores, message in (
+        (y, deciles + 0.5, "--threshold"),
+        (g, deciles / 11, "--positive"),
+    ):
+        with pytest.raises(InputError, match=message):
+            audit(None, g, labels, scores)
+
+    y, table = rng.integers(3, size=600), rng.dirichlet(np.ones(3), 600)
+    found = audit(None, g, y, table).attributes["groups"].after.fairness.by_group["a"]["auc"]
+    assert found == pytest.approx(roc_auc_score(y[g == "a"], table[g == "a"], multi_class="ovr"))
