@@ -107,7 +107,7 @@ def gap_estimate(gap: Statistic, series: np.ndarray, most: float = np.inf) -> Es
     Noise adds at most its own spread to the true one, so that much is taken off for the lower end.
     """
     values = gap(series)
-    low = values[0] - np.percentile(gap(series[1:] - series[0]), 96)
+    low = values[0] - np.percentile(gap(series[1:] - series[0]), 97)
     high = max(values[0], np.percentile(values[1:], 97.5))
     return Estimate(float(values[0]), (float(max(0, low)), float(min(high, most))))
 

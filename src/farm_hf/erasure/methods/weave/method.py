@@ -28,6 +28,8 @@ _MIXING_WEIGHT = 15.0
 _POSITION_WEIGHT = 3.0
 # Made-up rows, unlike any fitting row, that are to stay in place. They keep 3 points on GAP.
 _OUTLIERS = 128
+# A batch cannot estimate the gap of more directions than this, so it takes the main ones.
+_GAP_WIDTH = 128
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ class Weave(Method):
             mixing, neighbours = neighbour_terms(z, batch, torch.cat(tables, 1), implied)
             # The gap sees means and spreads over all rows, which neighbours miss: a point on GAP.
             gaps = [
-                balanced_gap(z, t, labels, self.eps_sq, shuffles=1, generator=random)
+                balanced_gap(z[:, :_GAP_WIDTH], t, labels, self.eps_sq, shuffles=1, generator=random)
                 for t in tables
             ]
             gap = torch.stack(gaps).sum()

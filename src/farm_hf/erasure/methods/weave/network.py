@@ -10,12 +10,14 @@ _HIDDEN, _CLUSTER_ROWS = 512, 16
 
 
 class Network(nn.Module):
-    """Standardised rows to r coordinates of about unit length, of exactly that if `unit`."""
+    """Standardised rows to r coordinates of about unit length."""
 
     def __init__(self, x: Tensor, axes: Tensor, unit: bool, strength: float) -> None:
         super().__init__()
         self.length = float((x @ axes).square().sum(1).mean().clamp(min=1e-6).sqrt())
         self.axes, self.unit, self.step = axes, unit, 0.5 * min(strength, 1) / axes.shape[1] ** 0.5
+        # Evening out the distance from the mean hides what that tells, but shifts a query's scores.
+        self.even = unit and strength >= 1
         # Each hidden unit starts out firing for the tenth of the rows nearest to one cluster, so
         # that it can move those alone; random units do over a point worse. A cluster is the mean
         # of the rows around one, without that one, which would stay legible in the saved weights.
@@ -32,7 +34,7 @@ class Network(nn.Module):
         start = x @ self.axes / self.length
         active = functional.linear(x, self.hidden, self.threshold).relu_()
         moved = start + self.step * torch.addmm(self.shift, active, self.moves)
-        finish = functional.normalize if self.unit else torch.positive
+        finish = functional.normalize if self.even else torch.positive
         return finish(moved), finish(start)
 
     @torch.no_grad()
@@ -47,5 +49,5 @@ class Network(nn.Module):
         eye, back = torch.eye(rank, device=mean.device), self.axes * self.length * scale
         second = torch.cat([eye, -eye, self.step * self.moves.T], 1), self.step * self.shift
         unit = [{"type": "normalize"}] if self.unit else []
-        layers = [dense(len(first), "relu"), dense(rank), *unit, dense(width), *unit]
+        layers = [dense(len(first), "relu"), dense(rank), *unit * self.even, dense(width), *unit]
         return Fitted(layers, [(first, first_bias), second, (back, mean)], history, {"rank": rank})
