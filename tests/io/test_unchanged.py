@@ -73,7 +73,8 @@ def random_type(rng, depth=0):
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_random_schemas(run, eraser, seed):
+def test_random_schemas(run, eraser, monkeypatch, seed):
+    monkeypatch.setattr(batch, "CHUNK_ROWS", 1)
     rng = np.random.default_rng(seed)
     columns = [("kind", pa.array(rng.choice(["b", "a"], 11)).dictionary_encode())]
     for name in ("id", "a.b", "é", " x")[: rng.integers(1, 5)]:

@@ -97,8 +97,15 @@ def _read_arrow(path: Path, wanted: Sequence[str]) -> Iterator[Batch]:
             schema = (parts := pa.ipc.open_stream(raw)).schema
         else:
             file = pq.ParquetFile(raw, pre_buffer=False, buffer_size=2**20)
-            schema, parts = file.schema_arrow, file.iter_batches(batch.CHUNK_ROWS)
+            schema, parts = file.schema_arrow, file.iter_batches(_batch_rows(file.metadata))
         yield from _numbered(pa.Table.from_batches([part], schema) for part in parts)
+
+
+def _batch_rows(file: pq.FileMetaData) -> int:
+    """More of narrow rows, for which a batch's fixed costs would show."""
+    group = file.row_group(0) if file.num_rows else None
+    values = sum(group.column(j).num_values for j in range(group.num_columns)) if group else 0
+    return batch.CHUNK_ROWS * (min(8, max(1, 1024 * group.num_rows // values)) if values else 1)
 
 
 def _read_excel(path: Path, wanted: Sequence[str]) -> Iterator[Batch]:

@@ -120,17 +120,6 @@ class Rows:
     def attributes_of(self, rows: Any) -> list[Attribute]:
         return [attribute.take(rows) for attribute in self.attributes]
 
-    def embed(self, model: str | None, device: Any) -> tuple[np.ndarray, Encoder | None]:
-        """The file's vectors, or those that `model` gives its texts."""
-        if self.vectors is not None:
-            return self.vectors, None
-        if not model:
-            raise InputError(
-                "--text needs an encoder. Add --model sentence-transformers/all-MiniLM-L6-v2."
-            )
-        encoder = Encoder(model, device)
-        return self.encode(encoder), encoder
-
     def encode(self, encoder: Encoder) -> np.ndarray:
         vectors = encoder.encode(self.texts or [], progress=True)
         warn_of_cuts(encoder.truncated, encoder.limit)
