@@ -18,11 +18,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::farm_hf.FaRMWarning")
 def files(tmp_path, monkeypatch, sentences, blobs):
     monkeypatch.chdir(tmp_path)
     sentences.to_csv("text.csv", index=False)
-    x, groups, labels = (part[:500] for part in blobs)
-    run = pd.DataFrame(x).add_prefix("dim_")
-    pd.concat([pd.DataFrame({"id": range(500)}), run], axis=1).assign(
-        group=groups, label=labels, guess=groups == "a"
-    ).to_csv("vectors.csv", index=False)
+    table = pd.DataFrame(blobs[0][:500]).add_prefix("dim_").assign(group=blobs[1][:500])
+    table.to_csv("vectors.csv", index_label="id")
 
 
 def test_apply_streams(cli, blobs, monkeypatch):

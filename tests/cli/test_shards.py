@@ -96,11 +96,13 @@ def test_shards_of_text(cli, encoder_dir, sentences):
     assert not np.allclose(first[0], first[1])
 
 
-def test_one_file_is_left_to_the_first_process(cli, monkeypatch):
+def test_torchrun_leaves_one_file_to_the_first_process(cli, monkeypatch):
     monkeypatch.setenv("RANK", "1")
     monkeypatch.setenv("WORLD_SIZE", "2")
-    assert cli("apply", f"in/{NAMES[0]}", *COMMAND[2:5], "a.csv")[0] == 0
-    assert not Path("a.csv").exists()
+    command = ("apply", f"in/{NAMES[0]}", *COMMAND[2:5])
+    assert cli(*command, "own.csv")[0] == 0 and Path("own.csv").exists()
+    monkeypatch.setenv("TORCHELASTIC_RUN_ID", "job")
+    assert cli(*command, "same.csv")[0] == 0 and not Path("same.csv").exists()
 
 
 # The command, but each process stops for good half-way through writing its second shard.

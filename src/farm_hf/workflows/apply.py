@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -61,7 +62,8 @@ def apply(
                 [_digest(step.model), text, vector, encoding],
                 lambda shard, to: write(step, replace(source, name=str(shard)), to),
             )
-        if process.rank:
+        # Under mpirun or srun, a script may well give each process a file of its own.
+        if process.rank and "TORCHELASTIC_RUN_ID" in os.environ:
             warn("One file is written by the first process alone. Shards in a folder are shared.")
             return None
         writer_for(check_file(output, overwrite))
