@@ -1,6 +1,6 @@
 """Configs and models. Importing this package makes them known to the Auto classes."""
 
-from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassification
+from transformers import AutoConfig, AutoModel, AutoModelForAudioClassification, AutoModelForImageClassification, AutoModelForSequenceClassification
 
 from .configuration_farm import BertForFaRMConfig, FaRMClassifierConfig, FaRMHeadConfig
 from .modeling_farm import (
@@ -22,6 +22,8 @@ for _auto, _config, _model in (
     (AutoModel, FaRMHeadConfig, FaRMDebiasingHead),
     (AutoModelForSequenceClassification, BertForFaRMConfig, BertForFaRMClassification),
     (AutoModelForSequenceClassification, FaRMClassifierConfig, FaRMForSequenceClassification),
+    (AutoModelForImageClassification, FaRMClassifierConfig, FaRMForSequenceClassification),
+    (AutoModelForAudioClassification, FaRMClassifierConfig, FaRMForSequenceClassification),
 ):
     AutoConfig.register(_config.model_type, _config, exist_ok=True)
     _auto.register(_config, _model, exist_ok=True)

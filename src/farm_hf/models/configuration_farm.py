@@ -145,6 +145,14 @@ class BertForFaRMConfig(BertConfig, _ClassifierSettings):
             narrow_width, pooling, debiasing_head, classifier_type, frozen, farm_format_version
         )
 
+    @classmethod
+    def get_config_dict(cls, *args: Any, **kwargs: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Starting from a stock BERT is the main use, so it gets no warning of a wrong type."""
+        found, rest = super().get_config_dict(*args, **kwargs)
+        if found.get("model_type") == BertConfig.model_type:
+            found["model_type"] = cls.model_type
+        return found, rest
+
 
 class FaRMClassifierConfig(PreTrainedConfig, _ClassifierSettings):
     """Any encoder's configuration as `encoder_config`, with the options of `BertForFaRMConfig`.

@@ -1,5 +1,6 @@
 """farm-hf's models. This file is copied into every saved folder, and needs only transformers."""
 
+import copy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -7,11 +8,25 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from transformers import AutoModel, BertModel, BertPreTrainedModel, PreTrainedModel
+from transformers import (
+    AutoModel,
+    AutoModelForImageClassification,
+    BertModel,
+    BertPreTrainedModel,
+    PreTrainedModel,
+)
 from transformers import initialization as init
 from transformers.utils import ModelOutput, cached_file, can_return_tuple, is_peft_available
 
 from .configuration_farm import BertForFaRMConfig, FaRMClassifierConfig, FaRMHeadConfig
+
+# By an encoder's main input, the Auto class through which `pipeline` loads a classifier.
+AUTO_CLASSES = {
+    "input_ids": "AutoModelForSequenceClassification",
+    "pixel_values": "AutoModelForImageClassification",
+    "input_values": "AutoModelForAudioClassification",
+    "input_features": "AutoModelForAudioClassification",
+}
 
 
 class Normalize(nn.Module):
@@ -126,6 +141,19 @@ def _init_linear(module: nn.Module) -> None:
         init.uniform_(module.bias, -bound, bound)
 
 
+def mean_pooled(states: Tensor, mask: Tensor | None, encoder: Any) -> Tensor:
+    """The mean of an encoder's tokens, audio frames or image positions, without the padding."""
+    if states.ndim == 4:
+        return states.mean((2, 3))
+    if mask is None:
+        return states.mean(1)
+    if hasattr(encoder, "_get_feature_vector_attention_mask"):  # the mask counts audio samples
+        mask = encoder._get_feature_vector_attention_mask(states.shape[1], mask)
+    # Prompt learning adds tokens on the left, to the mask or to the states.
+    mask = functional.pad(mask, (states.shape[1] - mask.shape[1], 0), value=1)[..., None].to(states)
+    return (states * mask).sum(1) / mask.sum(1).clamp(min=1)
+
+
 @dataclass
 class FaRMClassifierOutput(ModelOutput):
     """`representation`, (n, width), is there when `output_representation=True` is passed."""
@@ -207,7 +235,7 @@ class _Classifier(_Carded):
             raise ValueError("The eraser does not name its encoder. Pass encoder='...'.")
         description = {"layers": fitted.layers, "normalized": fitted.normalized}
         model = cls.from_encoder(encoder, debiasing_head=description, **kwargs)
-        if (width := model.base_model.config.hidden_size) != fitted.hidden_size:
+        if (width := _output_width(model.base_model.config)) != fitted.hidden_size:
             raise ValueError(
                 f"{encoder} gives vectors of width {width}, but the eraser was fitted on width "
                 f"{fitted.hidden_size}. Use the encoder that it was fitted on."
@@ -225,6 +253,11 @@ class _Classifier(_Carded):
         inputs_embeds: Tensor | None = None,
         labels: Tensor | None = None,
         output_representation: bool = False,
+        # `Trainer` keeps only the columns, and PEFT passes only the prefixes, that are named here.
+        pixel_values: Tensor | None = None,
+        input_values: Tensor | None = None,
+        input_features: Tensor | None = None,
+        past_key_values: Any = None,
         **kwargs: Any,
     ) -> FaRMClassifierOutput:
         given = {
@@ -233,24 +266,27 @@ class _Classifier(_Carded):
             "token_type_ids": token_type_ids,
             "position_ids": position_ids,
             "inputs_embeds": inputs_embeds,
+            "pixel_values": pixel_values,
+            "input_values": input_values,
+            "input_features": input_features,
+            "past_key_values": past_key_values,
         }
         inputs = {name: value for name, value in (given | kwargs).items() if value is not None}
         outputs = self.base_model(**inputs, return_dict=True)
-        tokens = outputs.last_hidden_state
-        if self.config.pooling == "cls":
-            pooled = tokens[:, 0]
-        elif attention_mask is None:
-            pooled = tokens.mean(1)
+        states = outputs.last_hidden_state
+        if self.config.pooling == "mean":
+            pooled = mean_pooled(states, attention_mask, self.base_model)
+        elif states.ndim == 3:
+            pooled = states[:, 0]
         else:
-            mask = attention_mask[..., None].to(tokens.dtype)
-            pooled = (tokens * mask).sum(1) / mask.sum(1).clamp(min=1)
+            raise ValueError("A convolutional encoder has no first token. Pass pooling='mean'.")
         logits, representation = self.classifier(pooled)
         return FaRMClassifierOutput(
             loss=None if labels is None else self._loss(logits, labels.to(logits.device)),
             logits=logits,
             representation=representation if output_representation else None,
             hidden_states=outputs.hidden_states,
-            attentions=outputs.attentions,
+            attentions=getattr(outputs, "attentions", None),
         )
 
     def _loss(self, logits: Tensor, labels: Tensor) -> Tensor:
@@ -288,8 +324,19 @@ class BertForFaRMClassification(_Classifier, BertPreTrainedModel):
         self.post_init()
 
 
+def _output_width(config: Any) -> int:
+    """Convolutional families each name it in their own way, but their stock classifier knows."""
+    if hasattr(config, "hidden_size"):
+        return config.hidden_size
+    with torch.device("meta"):
+        stock = AutoModelForImageClassification.from_config(copy.deepcopy(config))
+    return [layer for layer in stock.modules() if isinstance(layer, nn.Linear)][-1].in_features
+
+
 class FaRMForSequenceClassification(_Classifier):
-    """The layers of `BertForFaRMClassification` above any encoder. Start with `from_encoder`.
+    """The layers of `BertForFaRMClassification` above any encoder of text, images or audio.
+
+    Start with `from_encoder`.
 
     Example:
         >>> model = farm_hf.FaRMForSequenceClassification.from_encoder(ENCODER, num_labels=3)
@@ -306,7 +353,9 @@ class FaRMForSequenceClassification(_Classifier):
         super().__init__(config)
         self.num_labels = config.num_labels
         self.encoder = encoder or AutoModel.from_config(config.encoder_config)
-        self.classifier = _Top(config, config.encoder_config.hidden_size)
+        self.classifier = _Top(config, _output_width(config.encoder_config))
+        self.main_input_name = self.encoder.main_input_name
+        self._auto_class = AUTO_CLASSES.get(self.main_input_name, self._auto_class)
         self.post_init()
 
     def _apply_freeze(self) -> None:

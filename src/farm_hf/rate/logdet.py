@@ -173,4 +173,6 @@ def partition_rates(
     z: Tensor, order: Tensor, sizes: list[int], eps_sq: float, whole: bool
 ) -> tuple[Tensor, Tensor]:
     """R (0 unless `whole`) and Rc of the rows `order`, which lists them group by group."""
-    return _PartitionRates.apply(z, order.to(z.device, non_blocking=True), sizes, eps_sq, whole)
+    # Only CUDA keeps a temporary alive until its copy is done; Apple's GPUs can read freed memory.
+    order = order.to(z.device, non_blocking=z.device.type == "cuda")
+    return _PartitionRates.apply(z, order, sizes, eps_sq, whole)

@@ -11,6 +11,9 @@ from ..errors import InputError, quoted
 
 # Each method's λ and criterion.
 _DEFAULTS = {"balanced": (2.5, "equalized_odds"), "paper": (0.01, "parity")}
+# Feedback narrows the TPR gap for less accuracy than the rate gap does, which can then be lighter.
+# Both were chosen on the benchmarks' seeds from 100.
+_FEEDBACK, _LAMBDA_WITH_FEEDBACK = 30.0, 1.0
 _LOWER_IS_BETTER = re.compile(r"(^|_)(leakage|tpr_gap|demographic_parity|mean_\w+_gap)(_|$)")
 
 
@@ -34,7 +37,7 @@ class FaRMTrainingArguments(TrainingArguments):
     farm_lambda: list[float] | None = _option(
         None,
         "The rate gap's weight: one number, a list with one for each protected column, or a dict "
-        "by column. By default 2.5 for 'balanced' and 0.01 for 'paper'.",
+        "by column. By default 1 for 'balanced' (2.5 without feedback), and 0.01 for 'paper'.",
     )
     farm_criterion: str | None = _option(
         None,
@@ -52,6 +55,17 @@ class FaRMTrainingArguments(TrainingArguments):
     )
     farm_eps_sq: float = _option(0.5, "The coding precision ε².")
     farm_eval_probe: bool = _option(True, "Whether evaluation runs the quick leakage probe.")
+    farm_feedback: float | None = _option(
+        None,
+        "How strongly the weights move towards groups of lower recall: a lag of 0.01 multiplies "
+        "a weight by exp(0.01 × this). By default 30 where 'balanced' reweights classes under "
+        "equalised odds with a λ above 0, and otherwise 0.",
+    )
+    farm_layer: str | None = _option(
+        None,
+        "The module whose input is protected, as model.named_modules() names it. By default the "
+        "last layer with one output for each label.",
+    )
 
     if TYPE_CHECKING:
         greater_is_better: bool | None = None
@@ -79,16 +93,22 @@ class FaRMTrainingArguments(TrainingArguments):
                 f"{self.farm_warmup_steps}; "
                 "the first must be above 0 and the second at least 0."
             )
-        self._lambdas()
+        if self.farm_feedback is not None and not 0 <= self.farm_feedback < math.inf:
+            raise InputError(f"farm_feedback is {self.farm_feedback}; pass a number of at least 0.")
+        if self.farm_feedback and self.farm_reweight is False:
+            raise InputError(
+                "farm_feedback moves the weights that farm_reweight=False turns off. Drop one."
+            )
+        self._lambdas(0)
         if self.greater_is_better is None and _LOWER_IS_BETTER.search(
             self.metric_for_best_model or ""
         ):
             self.greater_is_better = False
         super().__post_init__()
 
-    def _lambdas(self) -> list[float]:
+    def _lambdas(self, default: float) -> list[float]:
         columns, given = self.protected_columns or [], self.farm_lambda
-        values: Any = _DEFAULTS[self.farm_method][0] if given is None else given
+        values: Any = default if given is None else given
         if isinstance(values, dict):
             values = [values[name] for name in columns] if set(values) == set(columns) else []
         values = list(values) if isinstance(values, (list, tuple)) else [values]
@@ -100,23 +120,32 @@ class FaRMTrainingArguments(TrainingArguments):
             )
         return [float(value) for value in values]
 
-    def _within_labels(self) -> bool:
-        return (self.farm_criterion or _DEFAULTS[self.farm_method][1]) != "parity"
-
 
 def _names(columns: str | list[str] | None) -> list[str]:
     return [columns] if isinstance(columns, str) else list(dict.fromkeys(columns or []))
 
 
-def settings_of(args: FaRMTrainingArguments) -> dict[str, Any]:
-    """What a report or card says of the arguments."""
-    several = len(args.protected_columns or []) > 1
-    return {
-        "method": args.farm_method,
-        "criterion": "equalised odds" if args._within_labels() else "parity",
-        "lambda": ", ".join(f"{value:g}" for value in args._lambdas()),
-        **({"partition": args.farm_partition} if several else {}),
-        "batch_size": args.train_batch_size * args.gradient_accumulation_steps * args.world_size,
-        "learning_rate": args.learning_rate,
-        "training_seed": args.seed,
-    }
+@dataclass(frozen=True)
+class Plan:
+    """The loss that a run will use, with every default settled."""
+
+    lambdas: list[float]
+    within_labels: bool
+    reweight: bool
+    feedback: float
+
+    @classmethod
+    def of(cls, args: FaRMTrainingArguments, classes: bool, loss_func: bool) -> "Plan":
+        """`classes` is whether the task has recalls, `loss_func` whether the user gave a loss."""
+        weight, criterion = _DEFAULTS[args.farm_method]
+        within_labels = (args.farm_criterion or criterion) != "parity"
+        ours = args.farm_method == "balanced" and any(args._lambdas(weight))
+        reweight, feedback = args.farm_reweight, args.farm_feedback
+        if reweight is None:
+            reweight = bool(feedback) or (ours and not loss_func)
+        if feedback is None:
+            feedback = _FEEDBACK * (ours and reweight and within_labels and classes)
+        elif feedback and not classes:
+            raise InputError("farm_feedback follows recall, and a regression has none. Drop it.")
+        lambdas = args._lambdas(_LAMBDA_WITH_FEEDBACK if ours and feedback else weight)
+        return cls(lambdas, within_labels, reweight, feedback)

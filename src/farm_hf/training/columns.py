@@ -6,30 +6,60 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 
 from ..data.attributes import Attribute, cells, percentiles, read_attribute, read_numbers, spelling
-from ..errors import warn
+from ..errors import InputError, quoted, warn
+from .targets import Targets
 
 # The batch's entry, (rows, attributes): a group's code or a percentile, NaN where unknown.
 KEY = "farm_attributes"
 _STREAMED_ROWS = 10_000
+_COMPARED_ROWS = 64
 
 
-def read_columns(dataset: Any, names: Sequence[str]) -> dict[str, Any]:
-    """Those of the named columns that the data set's rows show. Of a stream, its first rows."""
-    if isinstance(dataset, torch.utils.data.IterableDataset) or not hasattr(dataset, "__len__"):
-        rows = list(islice(dataset, _STREAMED_ROWS))
-        shown = [name for name in names if rows and name in rows[0]]
-    else:
-        shown = [name for name in names if len(dataset) and name in dataset[0]]
-        stored = hasattr(dataset, "with_format") and dataset.format["type"] != "custom"
-        if stored:
-            table = dataset.with_format("arrow", columns=shown)[:]
-            return {name: table[name].to_pylist() for name in shown}
-        whole = map(dataset.__getitem__, range(len(dataset) if shown else 0))
-        rows = [{name: row.get(name) for name in shown} for row in whole]
-    return {name: [row.get(name) for row in rows] for name in shown}
+def read_columns(dataset: Any, names: Sequence[str]) -> dict[str, list[Any]]:
+    """Those of the named columns that the rows show, as they show them. Of a stream, its start."""
+    stream = isinstance(dataset, torch.utils.data.IterableDataset)
+    if stream or not hasattr(dataset, "__len__"):
+        return _columns(islice(dataset, _STREAMED_ROWS), names)
+    size = len(dataset)
+    first = _columns(map(dataset.__getitem__, range(min(size, _COMPARED_ROWS))), names)
+    if not first or size <= _COMPARED_ROWS:
+        return first
+    if set(first) <= set(getattr(dataset, "column_names", ())):
+        # A transform may decode an image for each row, so go round one that leaves these alone.
+        plain = dataset.with_format(None) if dataset.format["type"] == "custom" else dataset
+        table = plain.select_columns(list(first))[:]
+        stored = {name: _plain(table[name]) for name in first}
+        if all(str(stored[name][:_COMPARED_ROWS]) == str(first[name]) for name in first):
+            return stored
+    return _columns(map(dataset.__getitem__, range(size)), names)
+
+
+def _columns(rows: Any, names: Sequence[str]) -> dict[str, list[Any]]:
+    kept = []
+    for row in rows:
+        if not isinstance(row, Mapping):
+            raise InputError(
+                f"The data set's rows are of type {type(row).__name__}. Return each as a dict, "
+                "so that the protected column and the label can be found by name."
+            )
+        kept.append({name: row[name] for name in names if name in row})
+    shown = [name for name in names if any(name in row for row in kept)]
+    return {name: _plain([row.get(name) for row in kept]) for name in shown}
+
+
+def _plain(column: Any) -> list[Any]:
+    """Python values. A float32 is read as it prints, so that a format's 0.1 is named 0.1."""
+
+    def plain(value: Any) -> Any:
+        if getattr(value, "shape", None) == () and str(value.dtype).endswith("float32"):
+            return float(str(np.float32(value.item())))
+        return value.tolist() if hasattr(value, "tolist") else value
+
+    return [plain(value) for value in (column.numpy() if torch.is_tensor(column) else column)]
 
 
 @dataclass(frozen=True)
@@ -48,7 +78,7 @@ class Coding:
         return cls(attribute, names, known)
 
     def encode(self, values: Any) -> np.ndarray:
-        name = self.attribute.name
+        name, values = self.attribute.name, _plain(values)
         if self.ordered is not None:
             return percentiles(read_numbers(values, name), self.ordered)
         codes = {group.casefold(): j for j, group in enumerate(self.attribute.groups)}
@@ -57,8 +87,9 @@ class Coding:
         ]
         if any(key and key not in codes for key in keys):
             warn(
-                f"{name!r} has a group that is not among the first {_STREAMED_ROWS:,} rows of the "
-                "stream, and is read as unknown. Shuffle the stream."
+                f"{name!r} has a group that the data set's first rows did not lead us to expect, "
+                "and it is read as unknown. Shuffle a stream, so that each group is among its "
+                f"first {_STREAMED_ROWS:,} rows; recode a column with `map`, not in a transform."
             )
         return np.array([codes.get(key, np.nan) for key in keys], dtype=float)
 
@@ -66,9 +97,8 @@ class Coding:
         """The attribute of rows that `encode` turned into `numbers`."""
         name = self.attribute.name
         if self.ordered is None:
-            return Attribute(
-                name, self.attribute.groups, np.nan_to_num(numbers, nan=-1).astype(int)
-            )
+            codes = np.nan_to_num(numbers, nan=-1).astype(int)
+            return Attribute(name, self.attribute.groups, codes, notices=self.attribute.notices)
         places = (
             (np.nan_to_num(numbers) * len(self.ordered)).astype(int).clip(0, len(self.ordered) - 1)
         )
@@ -79,7 +109,26 @@ def _named(values: Any, name: str, class_names: list[str] | None) -> np.ndarray:
     values = cells(values, name)
     if class_names is None:
         return values
-    return np.array([None if i is None or i < 0 else class_names[i] for i in values], dtype=object)
+
+    def named(value: Any) -> Any:
+        if isinstance(value, str):
+            return value
+        return None if pd.isna(value) or value < 0 else class_names[int(value)]
+
+    return np.array([named(value) for value in values], dtype=object)
+
+
+def require_columns(dataset: Any, names: Sequence[str], codings: Sequence[Coding]) -> None:
+    """Each named column is among the `codings`, and has two groups or more."""
+    found = [coding.attribute.name for coding in codings]
+    if missing := [name for name in names if name not in found]:
+        raise InputError(
+            f"The data set's rows have no {quoted(missing)}; they have "
+            f"{quoted(next(iter(dataset), {}), 20)}. Check the name, and that neither "
+            "remove_columns, set_format nor a transform hides the column."
+        )
+    for coding in codings:
+        coding.attribute.require_groups()
 
 
 @dataclass(frozen=True)
@@ -89,6 +138,8 @@ class AttributeCollator:
     collate: Callable[[list[Any]], Any]
     columns: Sequence[str]
     codings: Sequence[Coding]
+    targets: Targets
+    training: bool
 
     def __call__(self, rows: list[Mapping[str, Any]]) -> dict[str, Any]:
         rest = [{k: v for k, v in row.items() if k not in self.columns} for row in rows]
@@ -97,3 +148,19 @@ class AttributeCollator:
             codes = [c.encode([row.get(c.attribute.name) for row in rows]) for c in self.codings]
             batch[KEY] = torch.tensor(np.column_stack(codes), dtype=torch.float32)
         return batch
+
+
+def plain_loader(loader: Any) -> Any:
+    """The torch loader inside accelerate's."""
+    inner = getattr(loader, "base_dataloader", loader)
+    if not isinstance(inner, torch.utils.data.DataLoader) or inner.batch_sampler is None:
+        raise InputError(
+            f"The data loader, a {type(inner).__name__}, does not collate rows into batches, so "
+            "the protected column cannot reach the loss. Return a torch DataLoader with a "
+            "batch_size or a batch_sampler."
+        )
+    return inner
+
+
+def collator_of(loader: Any) -> AttributeCollator:
+    return plain_loader(loader).collate_fn

@@ -1,21 +1,56 @@
-"""The quick fairness figures of `evaluate()`."""
+"""The quick fairness figures of `evaluate()`, and the full audit of a model's outputs."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from ..auditing.audit import audit
 from ..auditing.measures.fairness import measure_gaps
 from ..auditing.measures.leakage import Probing, probe_ready
 from ..auditing.measures.usefulness import task_scores
 from ..auditing.probes import probe_table
-from ..data.attributes import Attribute
-from ..data.splits import hold_out, repeated_vectors
-from ..tasks import read_task, task_of
+from ..auditing.report.report import AuditReport
+from ..data.attributes import Attribute, cells, require_aligned
+from ..data.splits import hold_out, linked, repeated_vectors
+from ..tasks import read_task
+from .columns import Coding
 from .outputs import Outputs
 
 _QUICK_PROBES = ("linear", "quadratic", "nearest_neighbours")
 _QUICK_ROWS = 4_000
+
+
+def audit_outputs(
+    ours: Outputs,
+    theirs: Outputs | None,
+    codings: Sequence[Coding],
+    config: Any,
+    options: dict[str, Any],
+) -> AuditReport:
+    """`theirs` are a baseline's outputs. `options` go to `audit`, with a value for each example."""
+    task, examples, options = ours.targets.task, ours.examples, dict(options)
+    labels, predictions = task.decisions(ours["logits"], ours["labels"], config)
+    if theirs is not None:
+        options["original"] = theirs["representation"]
+        options["original_predictions"] = task.decisions(theirs["logits"], None, config)[1]
+    if ours.targets.per_token:
+        given = {key: options.get(key) for key in ("split_by", "test_mask")}
+        require_aligned({"the data set": range(ours.count), **given})
+        options["split_by"] = examples
+        options |= {k: cells(v, k)[examples] for k, v in given.items() if v is not None}
+    # Only of a long stream has the coding not seen every row.
+    seen = len(codings[0].attribute.codes) == ours.count
+    attributes = [c.attribute.take(examples) for c in codings] if seen else ours.attributes(codings)
+    return audit(
+        ours["representation"],
+        attributes,
+        labels,
+        predictions,
+        regression=task.gaps == "means",
+        encoder_output=ours["encoded"],
+        **options,
+    )
 
 
 def quick_metrics(
@@ -24,7 +59,7 @@ def quick_metrics(
     """Each figure for the worst attribute and, if there are several, for each by name."""
     by_attribute: dict[str, dict[str, float]] = {attribute.name: {} for attribute in attributes}
     metrics: dict[str, float] = {}
-    kind = task_of(config, outputs["labels"])
+    kind = outputs.targets.task
     labels, predictions = kind.decisions(outputs["logits"], outputs["labels"], config)
     # A regression on several targets has no single gap.
     if np.isfinite(outputs["logits"]).all() and (kind.gaps == "rates" or predictions.ndim == 1):
@@ -43,7 +78,8 @@ def quick_metrics(
         metrics |= {key: max(value, metrics.get(key, value)) for key, value in figures.items()}
     x = outputs["representation"]
     if probe and np.isfinite(x).all():
-        leaks = {a.name: leak for a in attributes if (leak := _quick_leakage(x, a, seed))}
+        examples = outputs.examples
+        leaks = {a.name: leak for a in attributes if (leak := _quick_leakage(x, a, examples, seed))}
         metrics |= max(
             leaks.values(), key=lambda leak: leak["leakage"] - leak["chance"], default={}
         )
@@ -58,13 +94,13 @@ def quick_metrics(
     return metrics
 
 
-def _quick_leakage(x: np.ndarray, attribute: Attribute, seed: int) -> dict[str, float]:
+def _quick_leakage(x: np.ndarray, attribute: Attribute, examples: np.ndarray, seed: int) -> dict[str, float]:
     rng = np.random.default_rng(seed)
     rows = rng.permutation(np.flatnonzero(attribute.known))[:_QUICK_ROWS]
     x, attribute = x[rows], attribute.take(rows)
     if np.count_nonzero(attribute.counts) < 2:
         return {}
-    units = repeated_vectors(x)
+    units = linked(repeated_vectors(x), np.unique(examples[rows], return_inverse=True)[1])
     test = hold_out(attribute.codes, 1 / 3, rng, units)
     ready = probe_ready(attribute, test)
     if ready.sum() < 2:

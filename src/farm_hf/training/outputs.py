@@ -1,6 +1,8 @@
 """Collects a model's outputs over a data set, from all processes."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,49 +13,80 @@ from torch.utils.data import DataLoader
 
 from ..data.attributes import Attribute
 from ..sites import Site
-from .columns import KEY
+from ..tasks.tokens import IGNORED
+from .columns import KEY, Coding
+from .taps import Taps
+from .targets import Targets
 from .window import Batch
 
 
 class Outputs:
     """Named tensors, gathered batch by batch from all processes and without repeated rows."""
 
-    def __init__(self, accelerator: Accelerator) -> None:
-        self._accelerator = accelerator
+    def __init__(self, accelerator: Accelerator, targets: Targets, taps: Taps) -> None:
+        self._accelerator, self.targets, self.taps, self.count = accelerator, targets, taps, 0
         self._parts: dict[str, list[np.ndarray]] = {}
 
-    def add(self, **tensors: Tensor | None) -> None:
-        for name, tensor in tensors.items():
-            if tensor is not None:
-                whole = self._accelerator.gather_for_metrics(tensor.detach().contiguous()).cpu()
-                whole = (
-                    whole.float()
-                    if whole.is_floating_point() and whole.element_size() < 4
-                    else whole
-                )
-                self._parts.setdefault(name, []).append(whole.numpy())
+    def add(self, batch: Batch, labels: Tensor | None, **tensors: Tensor | None) -> None:
+        """`tensors` include the logits. Without labels, every token but padding is a row."""
+        given = {name: x for name, x in (tensors | {"labels": labels}).items() if x is not None}
+        shape = given["logits"].shape
+        if labels is None:
+            real = batch.get("attention_mask") if self.targets.per_token else None
+            labels = torch.zeros(shape[:-1]) if real is None else torch.where(real > 0, 0, IGNORED)
+        marks = self._gathered(labels, self.targets.per_token)
+        rows = {
+            name: self.targets.rows(self._gathered(x, self.targets.per_token), marks)
+            for name, x in given.items()
+        }
+        owners = torch.from_numpy(self.targets.owners(marks))
+        if KEY in batch:
+            rows["attributes"] = self._gathered(batch[KEY], False)[owners]
+        for name, x in (rows | {"examples": owners + self.count}).items():
+            self._parts.setdefault(name, []).append(x.numpy())
+        self.count += len(marks)
+
+    def _gathered(self, x: Tensor, ragged: bool) -> Tensor:
+        x = x.detach().to(self._accelerator.device)
+        if ragged:
+            x = self._accelerator.pad_across_processes(x, dim=1, pad_index=IGNORED)
+        x = self._accelerator.gather_for_metrics(x.contiguous()).cpu()
+        return x.float() if x.is_floating_point() and x.element_size() < 4 else x
 
     def __getitem__(self, name: str) -> Any:
         return np.concatenate(self._parts[name]) if name in self._parts else None
 
+    @property
+    def examples(self) -> np.ndarray:
+        """Each row's place in the data set, which the tokens of one sentence share."""
+        return self["examples"]
+
+    def attributes(self, codings: Sequence[Coding]) -> list[Attribute]:
+        """Those of the rows, in their order."""
+        numbers = self["attributes"]
+        found = [] if numbers is None else zip(codings, numbers.T, strict=True)
+        return [coding.decode(column) for coding, column in found if coding.attribute.known.any()]
+
 
 @torch.no_grad()
 def run_model(
-    model: Any, loader: DataLoader, accelerator: Accelerator, label: str, sites: dict[str, Site]
+    model: Any, loader: DataLoader, outputs: Outputs, label: str, encoder: Site | None
 ) -> Outputs:
-    """The logits for a loader's rows, and the vectors at each site under its name."""
-    outputs, was_training = Outputs(accelerator), model.training
+    """Fills `outputs` with the logits, the protected layer and what the `encoder` returns."""
+    if encoder and outputs.targets.per_token:
+        encoder = replace(encoder, pooling="tokens")
+    was_training = model.training
     model.eval()
     for batch in loader:
         inputs = for_model(batch, [label])
         inputs = {k: v.to(model.device) if isinstance(v, Tensor) else v for k, v in inputs.items()}
         with ExitStack() as stack:
-            seen = {
-                n: stack.enter_context(site.reading(model, inputs)) for n, site in sites.items()
-            }
-            seen["logits"] = [logits_of(model(**inputs))]
-        found = {name: value.to(accelerator.device) for name, (value,) in seen.items()}
-        outputs.add(labels=batch.get(label), attributes=batch.get(KEY), **found)
+            passes = stack.enter_context(outputs.taps.watching(model, inputs))
+            encoded: Any = stack.enter_context(encoder.reading(model, inputs)) if encoder else [None]
+            logits = logits_of(model(**inputs))
+        outputs.add(
+            batch, batch.get(label), logits=logits, representation=passes[0].z, encoded=encoded[0]
+        )
     model.train(was_training)
     return outputs
 
@@ -68,10 +101,3 @@ def logits_of(outputs: Any) -> Tensor:
     if isinstance(outputs, dict):
         return outputs["logits"]
     return outputs if isinstance(outputs, Tensor) else next(part for part in outputs if part.ndim)
-
-
-def attributes_of(loader: DataLoader, outputs: Outputs) -> list[Attribute]:
-    """The attributes of the rows in `outputs`, in their order."""
-    codings = [] if outputs["attributes"] is None else getattr(loader, "_farm_codings", [])
-    found = [(coding, outputs["attributes"][:, j]) for j, coding in enumerate(codings)]
-    return [coding.decode(numbers) for coding, numbers in found if coding.attribute.known.any()]

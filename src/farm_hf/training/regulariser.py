@@ -1,4 +1,4 @@
-"""The trainer's penalty on a whole batch, and the weights of its task loss."""
+"""The trainer's penalty on a whole batch."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,63 +12,40 @@ from ..data.attributes import kernel
 from ..rate.balanced import balanced_gap, precision
 from ..rate.coding import checked_finite, kernel_coding_rate
 from ..rate.objectives import constrained_objective, partition_weight
-from ..tasks import Task
-from .arguments import FaRMTrainingArguments
+from .arguments import FaRMTrainingArguments, Plan
 from .columns import Coding
 
-_MAX_WEIGHT = 10.0
 Terms = dict[str, Tensor]
 
 
-def _table(labels: Any) -> np.ndarray:
-    if isinstance(labels, Tensor):
-        labels = labels.detach().cpu().double()
-    return np.asarray(labels, dtype=float).reshape(len(labels), -1)
-
-
 class Regulariser:
+    """`most_rows` of a batch are drawn at random, if it has more."""
+
     def __init__(
-        self,
-        args: FaRMTrainingArguments,
-        codings: Sequence[Coding],
-        task: type[Task],
-        training_labels: Any,
-        reweight: bool,
+        self, args: FaRMTrainingArguments, plan: Plan, codings: Sequence[Coding], most_rows: int | None
     ) -> None:
-        self.args, self.codings = args, codings
-        self._strata = task.strata(_table(training_labels))
+        self.args, self.plan, self.codings, self._most_rows = args, plan, codings, most_rows
         self._share = partition_weight(args.farm_partition, len(codings))
         self._gap = {"balanced": self._balanced, "paper": self._published}[args.farm_method]
-        cells = self.strata(training_labels)
-        self._tables = [self._independence(coding, cells) for coding in codings] if reweight else []
 
-    def strata(self, labels: Any) -> np.ndarray:
-        """(n, columns) integers, -1 for a row without a label."""
-        return self._strata(_table(labels))
+    def _strata(self, cells: np.ndarray) -> np.ndarray:
+        return cells if self.plan.within_labels else np.zeros((len(cells), 1), dtype=int)
 
-    def _independence(self, coding: Coding, cells: np.ndarray) -> np.ndarray:
-        """P(label) P(group) / P(label, group) of Kamiran and Calders: (columns, labels, groups)."""
-        member = coding.attribute.memberships()
-        joint = np.zeros((cells.shape[1], cells.max() + 3, member.shape[1]))
-        for column, table in zip(cells.T, joint, strict=True):
-            np.add.at(table, column, member)
-        # The last two places are for a label that was not seen here, and for no label.
-        joint[:, -1] = 0
-        expected = joint.sum(2, keepdims=True) * joint.sum(1, keepdims=True)
-        expected /= joint.sum((1, 2), keepdims=True).clip(1)
-        return ((expected + 1) / (joint + 1)).clip(max=_MAX_WEIGHT)
+    def comparable(self, attributes: np.ndarray, cells: np.ndarray) -> list[bool]:
+        """For each attribute with a λ, whether some stratum of these rows has groups to compare."""
+        # Two rows of two groups are the same partition after any shuffle.
+        fewest = 3 if self.args.farm_method == "balanced" else 2
 
-    def weights(self, attributes: np.ndarray, cells: np.ndarray) -> Tensor | None:
-        """Each row's weight in the task loss, (n, columns); 1 where the attribute is unknown."""
-        if not self._tables:
-            return None
-        weights = np.ones(cells.shape)
-        for coding, table, numbers in zip(self.codings, self._tables, attributes.T, strict=True):
-            by_group = table[np.arange(cells.shape[1]), cells.clip(max=table.shape[1] - 2)]
-            weights *= 1 + np.einsum(
-                "ncg,ng->nc", by_group - 1, coding.attribute.memberships(numbers)
-            )
-        return torch.from_numpy(weights.clip(max=_MAX_WEIGHT))
+        def mixed(numbers: np.ndarray, column: np.ndarray) -> bool:
+            known = ~np.isnan(numbers) & (column >= 0)
+            numbers, column = numbers[known], column[known]
+            large = np.flatnonzero(np.bincount(column) >= fewest)
+            return any(np.ptp(numbers[column == value]) > 0 for value in large)
+
+        return [
+            weight > 0 and any(mixed(numbers, column) for column in self._strata(cells).T)
+            for numbers, weight in zip(attributes.T, self.plan.lambdas, strict=True)
+        ]
 
     def __call__(
         self, z: Tensor, attributes: np.ndarray, cells: np.ndarray, step: int, check_finite: bool
@@ -76,20 +53,21 @@ class Regulariser:
         """The penalty on the representations `z`, (n, d), and the terms to log."""
         if check_finite:
             checked_finite(z)
-        if not self.args._within_labels():
-            cells = np.zeros((len(z), 1), dtype=int)
-        columns = attributes.T
-        seed = np.random.default_rng([self.args.seed, step]).integers(2**63)
-        generator = torch.Generator().manual_seed(int(seed))
+        rng = np.random.default_rng([self.args.seed, step])
+        generator = torch.Generator().manual_seed(int(rng.integers(2**63)))
+        known = ~np.isnan(attributes).all(1)
+        if self._most_rows and len(z) > self._most_rows:
+            drawn = np.lexsort([rng.random(len(z)), ~known])[: self._most_rows]
+            z, attributes, cells = z[drawn], attributes[drawn], cells[drawn]
         penalty, logged = z[:0].sum(), Terms()
         for coding, numbers, weight in zip(
-            self.codings, columns, self.args._lambdas(), strict=True
+            self.codings, attributes.T, self.plan.lambdas, strict=True
         ):
-            gap, terms = self._gap(z, coding, numbers, cells, generator)
+            gap, terms = self._gap(z, coding, numbers, self._strata(cells), generator)
             penalty = penalty + self._share * weight * gap
             logged = {k: logged.get(k, 0) + self._share * v.to(z.dtype) for k, v in terms.items()}
         logged["rate_gap"] = logged["rate"] - logged["group_rate"]
-        return penalty, logged | {"known_rows": z.new_tensor((~np.isnan(columns)).any(0).sum())}
+        return penalty, logged | {"known_rows": z.new_tensor(known.sum())}
 
     def _balanced(
         self, z: Tensor, coding: Coding, numbers: np.ndarray, cells: np.ndarray, generator: Any

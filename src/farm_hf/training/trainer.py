@@ -1,39 +1,54 @@
 """`FaRMTrainer`."""
 
+import copy
 import math
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from accelerate.data_loader import IterableDatasetShard
+from torch import nn
 from torch.utils.data import DataLoader, SequentialSampler
 from transformers import Trainer
-from transformers.trainer import TRAINING_ARGS_NAME
 from transformers.trainer_utils import EvalLoopOutput
 
-from ..auditing.audit import audit
 from ..auditing.report.report import AuditReport
-from ..errors import InputError, quoted, warn
-from ..hub.cards import model_card, public_name
+from ..errors import InputError, warn
+from ..hub.cards import public_name
 from ..sites import Site, bare
-from ..tasks import task_of
-from .arguments import FaRMTrainingArguments, settings_of
-from .columns import KEY, AttributeCollator, Coding, read_columns
-from .evaluation import quick_metrics
-from .outputs import Outputs, attributes_of, for_model, logits_of, run_model
-from .regulariser import Regulariser
-from .window import Batch, Window, first_rows, refuse_unsupported
+from ..tasks.tokens import IGNORED
+from .arguments import FaRMTrainingArguments
+from .columns import (
+    KEY,
+    AttributeCollator,
+    Coding,
+    collator_of,
+    plain_loader,
+    read_columns,
+    require_columns,
+)
+from .evaluation import audit_outputs, quick_metrics
+from .loss import Loss
+from .outputs import Outputs, for_model, logits_of, run_model
+from .patching import patched
+from .publishing import PublishingTrainer
+from .steps import Steps
+from .taps import Taps
+from .targets import Targets, require_classifier, require_labels
+from .window import Batch, refuse_unsupported
 
 _LOGGED = ("task_loss", "rate", "group_rate", "rate_gap")
 
 
-class FaRMTrainer(Trainer):
+class FaRMTrainer(PublishingTrainer):
     """A `Trainer` that adds λ (R − Rc) of what the classifier's last layer reads to its loss.
 
     It takes `Trainer`'s arguments, with `FaRMTrainingArguments` as `args`. With gradient
-    accumulation or several processes, each update is that of one large batch.
+    accumulation or several processes, each update is that of one large batch. A subclass may
+    override `compute_loss` or the data loaders, with or without calling `super()`.
 
     Example:
         >>> model = farm_hf.BertForFaRMClassification.from_pretrained(ENCODER)
@@ -43,8 +58,6 @@ class FaRMTrainer(Trainer):
         5
     """
 
-    args: FaRMTrainingArguments
-    data_collator: Any
     loss_is_scaled_for_ga = True
 
     def __init__(self, model: Any = None, args: Any = None, *rest: Any, **kwargs: Any) -> None:
@@ -56,19 +69,36 @@ class FaRMTrainer(Trainer):
         refuse_unsupported(args)
         super().__init__(model, args, *rest, **kwargs)
         refuse_unsupported(args, self.accelerator)
+        require_classifier(self.model, self.label_names)
+        Taps.of(self.model, args.farm_layer)
+        if args.n_gpu > 1:  # the stock Trainer has set it to 1 for a model with a device map
+            self._use_one_gpu()
         self.model_accepts_loss_kwargs = False
         self._protected: list[str] = args.protected_columns or []
-        self._site = Site.classifier(self.model)
-        self._regulariser: Regulariser | None = None
-        self._window: Window | None = None
+        self._label = next(iter(self.label_names), "labels")
+        self._steps = Steps(self)
         self._outputs: Outputs | None = None
-        self._terms: dict[str, Tensor] = {}
-        self._steps_since_log = 0
-        self._report: AuditReport | None = None
 
-    @property
-    def _config(self) -> Any:
-        return bare(self.model).config
+    def _use_one_gpu(self) -> None:
+        """`DataParallel` would run copies of the model, each with a part of the batch."""
+        warn(
+            f"FaRMTrainer uses one of the {self.args.n_gpu} GPUs, so each batch has "
+            f"{self.args.per_device_train_batch_size} rows. To use all, start the script with "
+            f"`torchrun --nproc_per_node {self.args.n_gpu}` or `accelerate launch`."
+        )
+        self.args = copy.copy(self.args)
+        self.args._n_gpu = 1
+        self._train_batch_size = self.args.train_batch_size
+
+    def _in_front_of_overrides(self) -> AbstractContextManager:
+        """Ours run around a subclass's methods. Each takes `KEY` away, and so acts only once."""
+        return patched(
+            self,
+            compute_loss=partial(self._loss_around, self.compute_loss),
+            prediction_step=partial(self._prediction_around, self.prediction_step),
+            loss_is_scaled_for_ga=True,
+            model_accepts_loss_kwargs=False,
+        )
 
     # The protected columns
 
@@ -77,72 +107,68 @@ class FaRMTrainer(Trainer):
             super()._set_signature_columns_if_needed()
             self._signature_columns += self._protected  # type: ignore[operator]
 
-    def _codings(self, dataset: Any, required: bool) -> list[Coding]:
-        columns = read_columns(dataset, self._protected)
-        if required and (missing := [name for name in self._protected if name not in columns]):
-            raise InputError(
-                f"The data set's rows have no {quoted(missing)}; they have "
-                f"{quoted(next(iter(dataset), {}), 20)}. Check the name, and that neither "
-                "remove_columns, set_format nor a transform hides the column."
-            )
-        continuous = self.args.continuous_columns or []
-        codings = [Coding.of(dataset, n, values, n in continuous) for n, values in columns.items()]
-        for coding in codings if required else []:
-            coding.attribute.require_groups()
-        return codings
-
     def _get_dataloader(self, dataset: Any, *args: Any, **kwargs: Any) -> DataLoader:
-        training = kwargs.get("is_training", False)
-        codings = self._codings(dataset, required=training)
+        loader = super()._get_dataloader(dataset, *args, **kwargs)
+        return self._with_attributes(loader, kwargs.get("is_training", False), dataset)
+
+    def _with_attributes(self, loader: Any, training: bool, dataset: Any = None) -> Any:
+        """Make any loader's batches carry the protected columns."""
+        inner = plain_loader(loader)
+        if isinstance(collate := inner.collate_fn, AttributeCollator):
+            if collate.training or not training:
+                return loader
+            collate = collate.collate
+        if dataset is None:
+            shard = isinstance(inner.dataset, IterableDatasetShard)
+            dataset = inner.dataset.dataset if shard else inner.dataset
+        names = [self._label, "labels", "label", "label_ids"]
+        found = read_columns(dataset, list(dict.fromkeys([*self._protected, *names])))
+        continuous = self.args.continuous_columns or []
+        shown = [name for name in self._protected if name in found]
+        codings = [Coding.of(dataset, name, found[name], name in continuous) for name in shown]
+        labels = require_labels(found, names, required=training)
         if training:
-            self._regulariser = self._new_regulariser(dataset, codings)
-        collator = self.data_collator
-        self.data_collator = AttributeCollator(collator, self._protected, codings)
-        try:
-            loader = super()._get_dataloader(dataset, *args, **kwargs)
-        finally:
-            self.data_collator = collator
-        loader._farm_codings = codings  # type: ignore[attr-defined]
+            require_columns(dataset, self._protected, codings)
+            own = self.compute_loss_func is not None
+            self._steps.loss = Loss(self.args, self.model, codings, self._label, labels, own)
+            self._settle_problem_type(self._steps.loss.targets)
+        targets = Targets.of(self.model, labels)
+        inner.collate_fn = AttributeCollator(collate, self._protected, codings, targets, training)
         return loader
 
-    def _new_regulariser(self, dataset: Any, codings: list[Coding]) -> Regulariser:
-        for notice in (notice for coding in codings for notice in coding.attribute.notices):
-            warn(notice)
-        names = [*self.label_names, "labels", "label", "label_ids"]
-        labels = next(iter(read_columns(dataset, names).values()), None)
-        if labels is None:
-            raise InputError("The training rows have no 'labels' or 'label' column. Rename yours.")
-        return Regulariser(
-            self.args, codings, task_of(self._config, labels), labels, self._reweights()
-        )
-
-    def _reweights(self) -> bool:
-        if self.args.farm_reweight is not None:
-            return self.args.farm_reweight
-        default = self.args.farm_method == "balanced" and self.compute_loss_func is None
-        return default and any(self.args._lambdas())
+    def _settle_problem_type(self, targets: Targets) -> None:
+        """A model sets this in its first pass, but a compiled one then computes the wrong loss."""
+        config = bare(self.model).config
+        compiled = self.args.torch_compile or hasattr(self.model, "_orig_mod")
+        if compiled and config.problem_type is None:
+            config.problem_type = targets.task.problem_type
 
     # The loss
 
     def train(self, *args: Any, **kwargs: Any) -> Any:
-        self._report, self._terms, self._steps_since_log = None, {}, 0
+        self._audited, theirs = None, self.get_train_dataloader
+        self.add_callback(self._steps)
         try:
-            output = super().train(*args, **kwargs)
+            with (
+                self._in_front_of_overrides(),
+                patched(self, get_train_dataloader=lambda: self._with_attributes(theirs(), True)),
+            ):
+                return super().train(*args, **kwargs)
         finally:
-            self._window = None
-        self._attach_card()
-        return output
+            self.remove_callback(self._steps)
+            self._steps.window = None
+            self._note_run()
+            self._attach_card()
 
     def get_batch_samples(
         self, epoch_iterator: Iterator, num_batches: int, device: torch.device
     ) -> Any:
         batches, count = super().get_batch_samples(epoch_iterator, num_batches, device)
-        if batches:
+        if batches and self.is_in_train:
             ends_epoch = self.accelerator.gradient_state.end_of_dataloader
-            self._window = Window(batches, self.accelerator, ends_epoch)
+            self._steps.window = window = self._steps.window_of(batches, ends_epoch)
             if count is not None:
-                real = list(map(first_rows, batches, self._window.real))
-                count = self._get_num_items_in_batch(real, device)
+                count = self._get_num_items_in_batch(window.real_batches(), device)
         return batches, count
 
     def compute_loss(
@@ -152,68 +178,42 @@ class FaRMTrainer(Trainer):
         return_outputs: bool = False,
         num_items_in_batch: Any = None,
     ) -> Any:
-        """In training, this batch's share of task loss + λ (R − Rc); else the task loss alone."""
-        window = self._window if model.training and self._window and self._window.open else None
-        if window is None and not (KEY in inputs and self._regulariser):
-            return super().compute_loss(
-                model, for_model(inputs), return_outputs, num_items_in_batch
-            )
-        regulariser = self._regulariser
-        assert regulariser is not None
-        window = window or Window([inputs], self.accelerator, ends_epoch=False)
-        real = window.real[window.position]
-        inputs = window.trimmed(inputs, window.position)
-        cells = regulariser.strata(inputs[self.label_names[0]])
-        weights = regulariser.weights(inputs[KEY].cpu().numpy(), cells)
-        window.replay()
-        with self._site.reading(self.model, inputs, weights) as seen:
-            task, outputs = super().compute_loss(model, for_model(inputs), True, num_items_in_batch)
-        if window.position == 0:
-            self._open(window, seen[0], regulariser)
-        labelled = int((cells[:real, 0] >= 0).sum())
-        if not labelled:
-            task = seen[0].sum() * 0 + logits_of(outputs).sum() * 0
-        elif self.compute_loss_func is None:
-            # The model's loss is a mean over this batch; a user's function scales itself.
-            task = task * (labelled * self.accelerator.num_processes / window.labelled_rows)
-        loss = task + window.stand_in(seen[0]).to(task.dtype)
-        self._accumulate({"task_loss": task.detach()})
-        window.position += 1
-        return (loss, outputs) if return_outputs else loss
+        """The task loss. In training, the penalty is added to what this or an override returns."""
+        return self._loss_around(
+            super().compute_loss, model, inputs, return_outputs, num_items_in_batch
+        )
 
-    def _open(self, window: Window, first: Tensor, regulariser: Regulariser) -> None:
-        def encode(batch: Batch) -> Tensor:
-            batch = self._prepare_inputs(for_model(batch, self.label_names))
-            with self._site.reading(self.model, batch) as seen:
-                self.model(**batch)
-            return seen[0]
+    def _loss_around(
+        self,
+        theirs: Callable,
+        model: nn.Module,
+        inputs: Batch,
+        return_outputs: bool = False,
+        num_items_in_batch: Any = None,
+        **more: Any,
+    ) -> Any:
+        # A compute_loss_func scales itself. Any other loss is a mean over its own batch, and so
+        # it is if it divides by the count that it is given here.
+        mean = self.compute_loss_func is None
+        more |= {"return_outputs": True} if return_outputs else {}
 
-        def penalty(z: Tensor, attributes: np.ndarray, cells: np.ndarray) -> Tensor:
-            # Under a loss scaler an overflow is routine: the step has to be skipped, not refused.
-            refuse_nan = self.accelerator.scaler is None
-            value, terms = regulariser(z, attributes, cells, self.state.global_step, refuse_nan)
-            self._accumulate(terms | {"lambda_scale": z.new_tensor(self._warmth())})
-            return value * self._warmth()
+        def task_loss(batch: Batch) -> Any:
+            own = mean and torch.is_tensor(labels := batch.get(self._label))
+            count = (labels != IGNORED).sum().clamp(min=1) if own else num_items_in_batch
+            return theirs(model, batch, num_items_in_batch=count, **more)
 
-        labels = (batch[self.label_names[0]] for batch in window.batches)
-        cells = [regulariser.strata(each)[:n] for each, n in zip(labels, window.real, strict=True)]
-        window.cache(first, encode, cells, penalty)
-        self._steps_since_log += 1
+        if KEY in inputs and self._steps.loss and self._outputs is None:
+            return self._steps.penalised(task_loss, model, inputs, mean)
+        return task_loss(for_model(inputs))
 
-    def _warmth(self) -> float:
-        steps = self.args.farm_warmup_steps
-        steps = math.ceil(steps * self.state.max_steps) if steps < 1 else steps
-        return min(1.0, (self.state.global_step + 1) / steps) if steps else 1.0
-
-    def _accumulate(self, terms: dict[str, Tensor]) -> None:
-        self._terms |= {name: self._terms.get(name, 0) + value for name, value in terms.items()}
+    def _has_own_loss(self) -> bool:
+        """Whether the loss may come from the user's code, in the trainer or in the model."""
+        stock = type(bare(self.model)).__module__.startswith(("transformers.", "farm_hf."))
+        return not stock or type(self).compute_loss is not FaRMTrainer.compute_loss
 
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
-        if "loss" in logs and self._terms:
-            sums = torch.stack([value.to(self.args.device) for value in self._terms.values()])
-            means = self.accelerator.reduce(sums, "mean") / self._steps_since_log
-            logs |= dict(zip(self._terms, means.tolist(), strict=True))
-            self._terms, self._steps_since_log = {}, 0
+        if "loss" in logs:
+            logs |= self._steps.logged()
         super().log(logs, start_time)
 
     # Evaluation
@@ -221,18 +221,27 @@ class FaRMTrainer(Trainer):
     def prediction_step(
         self, model: nn.Module, inputs: Batch, prediction_loss_only: bool, ignore_keys: Any = None
     ) -> Any:
-        plain = for_model(inputs)
-        if self._outputs is None or KEY not in inputs:
-            return super().prediction_step(model, plain, prediction_loss_only, ignore_keys)
-        with self._site.reading(self.model, plain) as seen:
-            loss, logits, labels = super().prediction_step(model, plain, False, ignore_keys)
-        self._outputs.add(
-            representation=seen[0] if self.args.farm_eval_probe else None,
-            logits=logits_of(logits),
-            labels=labels,
-            attributes=inputs[KEY],
+        return self._prediction_around(
+            super().prediction_step, model, inputs, prediction_loss_only, ignore_keys
         )
-        return (loss, None, None) if prediction_loss_only else (loss, logits, labels)
+
+    def _prediction_around(
+        self,
+        theirs: Callable,
+        model: nn.Module,
+        inputs: Batch,
+        prediction_loss_only: bool,
+        ignore_keys: Any = None,
+    ) -> Any:
+        plain, outputs = for_model(inputs), self._outputs
+        if outputs is None or KEY not in inputs:
+            return theirs(model, plain, prediction_loss_only, ignore_keys=ignore_keys)
+        with outputs.taps.watching(self.model, inputs) as passes:
+            result = theirs(model, plain, prediction_loss_only, ignore_keys=ignore_keys)
+        z = passes[0].z if self.args.farm_eval_probe else None
+        logits = passes[0].logits if result[1] is None else logits_of(result[1])
+        outputs.add(inputs, inputs.get(self._label), logits=logits, representation=z)
+        return result
 
     def evaluation_loop(
         self,
@@ -242,60 +251,44 @@ class FaRMTrainer(Trainer):
         ignore_keys: list[str] | None = None,
         metric_key_prefix: str = "eval",
     ) -> EvalLoopOutput:
-        self._outputs = outputs = Outputs(self.accelerator)
-        try:
+        outputs = self._outputs_for(self.model, self._with_attributes(dataloader, False))
+        with self._in_front_of_overrides(), patched(self, _outputs=outputs):
             result = super().evaluation_loop(
                 dataloader, description, prediction_loss_only, ignore_keys, metric_key_prefix
             )
-        finally:
-            self._outputs = None
-        if attributes := attributes_of(dataloader, outputs):
-            config, args = self._config, self.args
+        if attributes := outputs.attributes(collator_of(dataloader).codings):
+            config, args = bare(self.model).config, self.args
             found = quick_metrics(outputs, attributes, config, args.farm_eval_probe, args.seed)
             for name, value in found.items():
                 result.metrics.setdefault(f"{metric_key_prefix}_{name}", value)  # type: ignore[union-attr]
         return result
 
     def encode(self, dataset: Any) -> np.ndarray:
-        """What the classifier's last layer reads for each row, in order: (rows, width)."""
+        """The protected layer for each row, in order: (rows, width).
+
+        For a token classifier the rows are the labelled tokens; without labels, all but padding.
+        """
         return self._run(self.model, self._ordered_loader(dataset))["representation"]
 
     def audit(self, dataset: Any, baseline: Any = None, **options: Any) -> AuditReport:
         """Audit the model on rows that it was not trained on; the next saved card quotes this.
 
-        `baseline` is a model or `Trainer` that takes the same tokens. `options` go to
-        `farm_hf.audit`: `random_state`, `split_by`, `test_mask` and `setup`.
+        `baseline` is a model or `Trainer` that takes the same inputs. `options` go to
+        `farm_hf.audit`: `random_state`, `split_by`, `test_mask` and `setup`. The tokens of one
+        sentence stay on one side of the probes' split.
         """
-        protected = [coding.attribute for coding in self._codings(dataset, required=True)]
-        loader, config = self._ordered_loader(dataset), self._config
-        ours = self._run(self.model, loader, True)
-        task = task_of(config, ours["labels"])
-        labels, predictions = task.decisions(ours["logits"], ours["labels"], config)
+        loader, model = self._ordered_loader(dataset), bare(self.model)
+        codings = collator_of(loader).codings
+        require_columns(dataset, self._protected, codings)
+        ours = self._run(self.model, loader, Site.encoder(model))
+        theirs = None
         if baseline is not None:
-            theirs = self._run(
-                baseline.model if isinstance(baseline, Trainer) else baseline, loader, False
-            )
-            options["original"] = theirs["representation"]
-            options["original_predictions"] = task.decisions(
-                theirs["logits"], ours["labels"], config
-            )[1]
-        if len(protected[0].codes) != len(predictions):
-            protected = attributes_of(loader, ours)
-        setup = {"model": public_name(bare(self.model).name_or_path), **self._settings()}
-        report = audit(
-            ours["representation"],
-            protected,
-            labels,
-            predictions,
-            regression=task.gaps == "means",
-            encoder_output=ours["encoded"],
-            **{
-                "random_state": self.args.seed,
-                **options,
-                "setup": setup | options.get("setup", {}),
-            },
-        )
-        if hasattr(self.train_dataset, "__len__"):
+            theirs = self._run(baseline.model if isinstance(baseline, Trainer) else baseline, loader)
+        setup = {"model": public_name(model.name_or_path), **self._run_facts()["settings"]}
+        options = {"random_state": self.args.seed, **options}
+        options["setup"] = setup | options.get("setup", {})
+        report = audit_outputs(ours, theirs, codings, model.config, options)
+        if self._ran and hasattr(self.train_dataset, "__len__"):
             report.rows["training"] = len(self.train_dataset)  # type: ignore[arg-type]
         steps = [entry for entry in self.state.log_history if "rate_gap" in entry]
         report.history = {
@@ -303,71 +296,20 @@ class FaRMTrainer(Trainer):
             for name in _LOGGED
             if steps
         }
-        self._report = report
+        self._audited = report, self.state.global_step
         self._attach_card()
         return report
 
     def _ordered_loader(self, dataset: Any) -> DataLoader:
-        return self._get_dataloader(
-            dataset, "Encoding", self.args.eval_batch_size, SequentialSampler
-        )
+        with patched(self.args, dataloader_drop_last=False):
+            size = self.args.eval_batch_size
+            return self._get_dataloader(dataset, "Encoding", size, SequentialSampler)
 
-    def _run(self, model: Any, loader: DataLoader, encoder: bool = False) -> Outputs:
-        sites = {"representation": Site.classifier(model)}
-        sites |= {"encoded": Site.encoder(model)} if encoder else {}
-        return run_model(model, loader, self.accelerator, self.label_names[0], sites)
+    def _outputs_for(self, model: Any, loader: DataLoader) -> Outputs:
+        targets, layer = collator_of(loader).targets, self.args.farm_layer
+        # A baseline of another class has other names for its layers.
+        layer = layer if type(bare(model)) is type(bare(self.model)) else None
+        return Outputs(self.accelerator, targets, Taps.of(model, layer, targets.per_token))
 
-    # Cards
-
-    def _settings(self) -> dict[str, Any]:
-        width = self._site.module(self.model).in_features
-        return settings_of(self.args) | {
-            "protected_layer": f"the input of {self._site.path}, {width} wide",
-            "reweighted": self._reweights(),
-            "steps": self.state.global_step,
-        }
-
-    def _card(self, model: Any, metadata: dict[str, Any] | None = None) -> str:
-        inner = bare(model)
-        return model_card(
-            "classifier" if inner is model else "adapter",
-            attributes=self._protected,
-            settings=self._settings(),
-            base_model=inner.name_or_path or None,
-            report=self._report,
-            remote_code=inner._auto_class is not None,
-            metadata=metadata,
-            task=task_of(inner.config).hub_tag,
-        )
-
-    def _attach_card(self) -> None:
-        """farm-hf's own models carry their card into `save_pretrained` and `push_to_hub`."""
-        if hasattr(inner := bare(self.model), "model_card"):
-            inner.model_card = self._card(inner)
-
-    def _save(self, output_dir: str | None = None, state_dict: dict | None = None) -> None:
-        super()._save(output_dir, state_dict)
-        folder = Path(output_dir or str(self.args.output_dir))
-        if self.args.should_save and folder.name != f"checkpoint-{self.state.global_step}":
-            (folder / TRAINING_ARGS_NAME).unlink(missing_ok=True)  # a pickle
-            (folder / "README.md").write_text(self._card(self.model), "utf-8")
-
-    def create_model_card(  # type: ignore[override]
-        self,
-        language: str | None = None,
-        license: str | None = None,
-        tags: str | list[str] | None = None,
-        model_name: str | None = None,
-        dataset_tags: str | list[str] | None = None,
-        **_: Any,
-    ) -> None:
-        if self.is_world_process_zero():
-            metadata = {
-                "language": language,
-                "license": license,
-                "tags": [tags] if isinstance(tags, str) else tags,
-                "model_name": model_name,
-                "datasets": dataset_tags,
-            }
-            card = self._card(self.model, metadata)
-            Path(str(self.args.output_dir), "README.md").write_text(card, "utf-8")
+    def _run(self, model: Any, loader: DataLoader, encoder: Site | None = None) -> Outputs:
+        return run_model(model, loader, self._outputs_for(model, loader), self._label, encoder)

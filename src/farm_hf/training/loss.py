@@ -1,0 +1,100 @@
+"""One data set's loss: its strata, weights and penalty, settled before the first step."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..errors import InputError, quoted, warn
+from ..tasks.tokens import IGNORED
+from .arguments import FaRMTrainingArguments, Plan
+from .columns import KEY, Coding
+from .regulariser import Regulariser
+from .taps import Taps
+from .targets import Targets
+from .weights import Weights, combined
+from .window import Batch, Rows
+
+# The rate gap's cost grows with the cube of the rows, and a batch has thousands of tokens.
+_MOST_TOKENS = 256
+
+
+def _table(labels: np.ndarray) -> np.ndarray:
+    return labels.astype(float).reshape(len(labels), int(np.prod(labels.shape[1:])))
+
+
+class Loss:
+    """`label` names a batch's labels, and `labels` are those of the whole data set."""
+
+    def __init__(
+        self,
+        args: FaRMTrainingArguments,
+        model: Any,
+        codings: Sequence[Coding],
+        label: str,
+        labels: list[Any],
+        loss_func: bool,
+    ) -> None:
+        self.label, self.targets = label, Targets.of(model, labels)
+        task, per_token = self.targets.task, self.targets.per_token
+        self.taps = Taps.of(model, args.farm_layer, per_token)
+        self.plan = plan = Plan.of(args, task.gaps == "rates", loss_func)
+        self.penalty = Regulariser(args, plan, codings, _MOST_TOKENS if per_token else None)
+        stored, owners = self.targets.stored(labels)
+        self._strata = task.strata(_table(stored))
+        cells = self._strata(_table(stored))
+        self._weights = [
+            Weights(coding, coding.attribute.memberships()[owners], cells, plan.feedback)
+            for coding in (codings if plan.reweight else ())
+        ]
+        for notice in (notice for coding in codings for notice in coding.attribute.notices):
+            warn(notice)
+        numbers = np.column_stack([coding.attribute.numbers()[owners] for coding in codings])
+        found = zip(codings, plan.lambdas, self.penalty.comparable(numbers, cells), strict=True)
+        if idle := [c.attribute.name for c, weight, mixed in found if weight and not mixed]:
+            raise InputError(
+                f"No label has three rows among which {quoted(idle)} differs, so the penalty "
+                "would have nothing to compare. Add such rows, or compare the groups over all "
+                "labels with farm_criterion='parity'."
+            )
+
+    def describe(self, batch: Batch) -> Rows:
+        if self.label not in batch:
+            raise InputError(
+                f"The collator's batch has {quoted(set(batch) - {KEY})} and no {self.label!r}. "
+                "Name the labels' entry in label_names."
+            )
+        labels = batch[self.label].detach().cpu()
+        owners = self.targets.owners(labels)
+        labels = self.targets.rows(labels, labels)
+        values = (labels.double() if labels.is_floating_point() else labels).numpy()
+        return Rows(batch[KEY].cpu().numpy()[owners], values, self._strata(_table(values)))
+
+    def weights(self, batch: Batch, rows: Rows, tallies: dict[str, Any]) -> Tensor | None:
+        """The batch's weights in the task loss, as `Taps.watching` takes them."""
+        if not self._weights:
+            return None
+        each = [
+            weights.of_rows(tallies.get(weights.name), numbers, rows.cells)
+            for weights, numbers in zip(self._weights, rows.attributes.T, strict=True)
+        ]
+        by_row = torch.from_numpy(combined(each))
+        if not self.targets.per_token:
+            return by_row
+        labelled = batch[self.label].cpu()[..., None] != IGNORED
+        return by_row.new_ones(labelled.shape).masked_scatter(labelled, by_row)
+
+    def tallied(
+        self, tallies: dict[str, Any], rows: Rows, logits: Tensor, config: Any
+    ) -> dict[str, Any]:
+        """`tallies` after the model gave these `logits` for a whole batch."""
+        if not self.plan.feedback:
+            return tallies
+        true, given = self.targets.task.decisions(logits.detach().cpu().numpy(), rows.labels, config)
+        right = (true == given).reshape(rows.cells.shape)
+        return {
+            w.name: w.tallied(tallies.get(w.name), numbers, rows.cells, right).tolist()
+            for w, numbers in zip(self._weights, rows.attributes.T, strict=True)
+        }

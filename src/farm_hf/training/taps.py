@@ -1,0 +1,96 @@
+"""Reads a classifier's protected layer and logits, whoever calls the model."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..errors import InputError
+from ..sites import Inputs, Site
+
+
+class Pass(NamedTuple):
+    """One forward pass. `passed_on` is the tensor that the last layer handed to the model."""
+
+    z: Tensor
+    logits: Tensor
+    passed_on: Tensor
+
+
+@dataclass(frozen=True)
+class Taps:
+    protected: Site
+    last: Site
+
+    @classmethod
+    def of(cls, model: Any, layer: str | None, per_token: bool = False) -> "Taps":
+        last = Site.classifier(model, layer)
+        protected = last if layer in (None, last.path) else Site.named(model, str(layer))
+        sites = protected, last
+        return cls(*(replace(site, pooling="tokens") if per_token else site for site in sites))
+
+    @contextmanager
+    def watching(
+        self, model: Any, inputs: Inputs, weights: Tensor | None = None
+    ) -> Iterator[list[Pass]]:
+        """The list gains an entry for each forward pass in the block.
+
+        `weights`, (n, 1), (n, labels) or (n, tokens, 1), scale the gradient of the logits. That
+        weighs each row's loss, whichever loss the model or the user computes.
+        """
+        inner: list[Tensor] = []
+        passes: list[Pass] = []
+
+        def read_last(x: Tensor, output: Tensor) -> None:
+            z, logits = (self.last.pooled(each, model, inputs) for each in (x, output))
+            if self.protected != self.last:
+                if not inner:
+                    raise self.protected.not_reached()
+                z = self.protected.pooled(inner[-1], model, inputs)
+            passes.append(Pass(z, logits, output))
+            if weights is not None and output.requires_grad and len(output) == len(weights):
+                scale = weights.to(output)
+                scale = scale[:, None] if scale.ndim < output.ndim else scale
+                output.register_hook(lambda grad: grad * scale)
+
+        with ExitStack() as stack:
+            stack.enter_context(self.last.hooked(model, read_last))
+            if self.protected != self.last:
+                stack.enter_context(self.protected.hooked(model, lambda x, _: inner.append(x)))
+            yield passes
+        if not passes:
+            raise self.last.not_reached()
+        if not passes[0].z.is_floating_point():
+            raise InputError(
+                f"{self.protected.path} reads {passes[0].z.dtype}, not vectors. Name a later "
+                "layer with farm_layer."
+            )
+
+
+def _ancestors(tensor: Tensor) -> set[Any]:
+    """The nodes of the autograd graph that a gradient of `tensor` would reach."""
+    found, waiting = set(), [tensor.grad_fn]
+    while waiting:
+        if (node := waiting.pop()) is not None and node not in found:
+            found.add(node)
+            waiting += [earlier for earlier, _ in node.next_functions]
+    return found
+
+
+def depends_on(loss: Tensor, tensor: Tensor) -> bool:
+    return tensor.grad_fn in _ancestors(loss)
+
+
+def is_trained(z: Tensor, optimizer: torch.optim.Optimizer | None) -> bool:
+    """Whether a gradient of `z` would reach a weight that the optimiser moves."""
+    if optimizer is None:
+        return z.requires_grad
+    moved = {id(p) for group in optimizer.param_groups for p in group["params"]}
+    # Re-entrant checkpointing hides its weights until the backward pass.
+    return any(
+        id(getattr(node, "variable", None)) in moved or node.name() == "CheckpointFunctionBackward"
+        for node in _ancestors(z)
+    )

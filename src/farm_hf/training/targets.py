@@ -1,0 +1,105 @@
+"""What a model is trained to predict, and which of its positions count as rows."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from transformers import PreTrainedModel
+
+from ..errors import InputError, quoted
+from ..sites import bare
+from ..tasks import Task, task_of
+from ..tasks.tokens import IGNORED, Tokens
+
+ELSEWHERE = "add farm_hf.balanced_gap to your own loss, as examples/torch_loop.py does"
+_HUB_TAGS = {
+    "pixel_values": "image-classification",
+    "input_values": "audio-classification",
+    "input_features": "audio-classification",
+}
+
+
+def require_classifier(model: Any, label_names: list[str]) -> None:
+    name = type(bare(model)).__name__
+    if not isinstance(bare(model), PreTrainedModel):
+        raise InputError(
+            f"{name} is a plain torch module, with no config to say what its task and labels are. "
+            f"Derive it from transformers.PreTrainedModel, or {ELSEWHERE}."
+        )
+    if len(label_names) > 1:
+        raise InputError(
+            f"{name} has several targets ({quoted(label_names)}), and FaRMTrainer compares the "
+            "groups within one label for each row or token. If one of them is that label, pass it "
+            f"alone as label_names. For question answering and the like, {ELSEWHERE}."
+        )
+
+
+def require_labels(found: dict[str, list[Any]], names: list[str], required: bool) -> Any:
+    """The first of the label columns `names` that was found, if it holds numbers."""
+    name = next((name for name in names if name in found), None)
+    if name is None and not required:
+        return None
+    if name is None:
+        raise InputError(
+            f"The rows have no label ({quoted(dict.fromkeys(names))}), and FaRMTrainer compares "
+            "the groups within each label. If yours has another name, rename it. For a task "
+            f"without labels, such as a reward model's pairs, {ELSEWHERE}."
+        )
+    for i, cell in enumerate(found[name]):
+        first = cell[0] if isinstance(cell, list) and cell else cell
+        if first is None or isinstance(first, str):
+            raise InputError(
+                f"Row {i} of {name!r} is {first!r}, but a model needs numbers. Convert names with "
+                f"dataset.class_encode_column({name!r}), and give a row without a class {IGNORED}."
+            )
+    return found[name]
+
+
+@dataclass(frozen=True)
+class Targets:
+    """For a token classifier each labelled token is a row, with the attribute of its sentence."""
+
+    task: type[Task]
+    hub_tag: str
+
+    @classmethod
+    def of(cls, model: Any, labels: Any = None) -> "Targets":
+        model = bare(model)
+        kind = type(model).__name__
+        task = Tokens if kind.endswith("TokenClassification") else task_of(model.config, labels)
+        if kind.endswith("VideoClassification"):
+            return cls(task, "video-classification")
+        return cls(task, _HUB_TAGS.get(model.main_input_name, task.hub_tag))
+
+    @property
+    def per_token(self) -> bool:
+        return issubclass(self.task, Tokens)
+
+    def rows(self, x: Tensor, labels: Tensor) -> Tensor:
+        """A batch's `x`, (n, ...) or for tokens (n, tokens, ...), as (rows, ...)."""
+        if not self.per_token:
+            return x
+        if x.shape[:2] != labels.shape:
+            raise InputError(
+                f"The labels have shape {tuple(labels.shape)}, but the model has "
+                f"{tuple(x.shape[:2])} rows and tokens. Give each token a label, {IGNORED} where "
+                "it has none, and use DataCollatorForTokenClassification."
+            )
+        return x[(labels != IGNORED).to(x.device)]
+
+    def owners(self, labels: Tensor) -> np.ndarray:
+        """For each row, its place in the batch."""
+        places = torch.arange(len(labels))
+        if self.per_token:
+            places = self.rows(places[:, None].expand(labels.shape), labels)
+        return places.numpy()
+
+    def stored(self, labels: list[Any]) -> tuple[np.ndarray, np.ndarray]:
+        """Of a data set's labels, those of the rows, and each one's place in the data set."""
+        if not self.per_token:
+            return np.asarray(labels, dtype=float), np.arange(len(labels))
+        flat = np.concatenate(labels)
+        owners = np.repeat(np.arange(len(labels)), [len(row) for row in labels])
+        return flat[flat != IGNORED], owners[flat != IGNORED]
