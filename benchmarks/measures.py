@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from sklearn.metrics import f1_score
 from sklearn.neural_network import MLPClassifier
 from transformers import PrinterCallback, set_seed
 
 from farm_hf import AuditReport, FaRMEraser, FaRMTrainer, FaRMTrainingArguments, audit, mdl
+from farm_hf.sites import Site
 
 from .baselines import AdversarialTrainer
 from .data import Split
@@ -133,6 +135,7 @@ def trained(
     set_seed(seed)
     model = corpus.new_model(tuning.model)
     quiet = {"save_strategy": "no", "report_to": "none", "disable_tqdm": True, "logging_steps": 5}
+    quiet["use_cpu"] = not torch.cuda.is_available()
     settings = quiet | {"per_device_eval_batch_size": 256} | corpus.arguments | tuning.arguments
     args = FaRMTrainingArguments(folder, protected_columns=list(groups), seed=seed, **settings)
     trainer = runner = FaRMTrainer(
@@ -155,26 +158,37 @@ def trained(
     return trainer, rows(split.groups)
 
 
-def measure_tuning(
-    tuning: Tuning, corpus: Corpus, seed: int, with_paper_probe: bool = False
-) -> dict[str, Any]:
-    split = corpus.split
+@dataclass(frozen=True)
+class Outcome:
+    """The protected layer and the prediction for each of a split's rows, and the logged terms."""
+
+    z: np.ndarray
+    predictions: np.ndarray
+    history: dict[str, list[float]]
+
+
+def outcome_of(tuning: Tuning, corpus: Corpus, seed: int) -> Outcome:
     with tempfile.TemporaryDirectory() as folder:
         trainer, rows = trained(tuning, corpus, seed, folder)
         z = trainer.encode(rows)
-        unmarked = [
-            {k: v for k, v in row.items() if k not in split.groups} for row in rows[split.held]
-        ]
-        predictions = trainer.predict(unmarked).predictions.argmax(1)
-    labels, steps = (
-        split.labels[split.held],
-        [s for s in trainer.state.log_history if "rate_gap" in s],
-    )
-    figures = figures_of(audited(z, split, seed, predictions=predictions)) | {
-        "task_f1": float(f1_score(labels, predictions, average="macro")),
-        "task_mdl": mdl(z[split.held], groups=labels, random_state=seed).bits / 1000,
-    }
-    if with_paper_probe:
-        figures["paper_probe"] = paper_probe(z, split, seed)
-    history = {name: [round(step[name], 3) for step in steps] for name in ("task_loss", "rate_gap")}
-    return figures | ({"history": history} if steps and not seed else {})
+    last = Site.classifier(trainer.model).module(trainer.model).eval()
+    predictions = last(torch.tensor(z, device=trainer.model.device)).argmax(1).cpu().numpy()
+    steps = [step for step in trainer.state.log_history if "rate_gap" in step]
+    names = ("task_loss", "rate_gap") if steps else ()
+    return Outcome(z, predictions, {n: [round(step[n], 3) for step in steps] for n in names})
+
+
+def measure_tuning(
+    tuning: Tuning, corpus: Corpus, seed: int, as_the_paper: bool = False
+) -> dict[str, Any]:
+    """`as_the_paper` adds the figures that only the paper's tables have."""
+    split, outcome = corpus.split, outcome_of(tuning, corpus, seed)
+    labels, predictions = split.labels[split.held], outcome.predictions[split.held]
+    figures = figures_of(audited(outcome.z, split, seed, predictions=predictions))
+    if as_the_paper:
+        figures |= {
+            "task_f1": float(f1_score(labels, predictions, average="macro")),
+            "task_mdl": mdl(outcome.z[split.held], groups=labels, random_state=seed).bits / 1000,
+            "paper_probe": paper_probe(outcome.z, split, seed),
+        }
+    return figures | ({"history": outcome.history} if outcome.history and not seed else {})

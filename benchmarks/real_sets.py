@@ -27,7 +27,7 @@ from .recipes import (
 )
 
 BERT = "google-bert/bert-base-uncased"
-_TRAINING = {"per_device_train_batch_size": 256, "learning_rate": 2e-5, "num_train_epochs": 3}
+PAPER_TRAINING = {"per_device_train_batch_size": 256, "learning_rate": 2e-5, "num_train_epochs": 3}
 
 
 def glove(run: Run, path: Path, encoder: str = BERT) -> None:
@@ -136,7 +136,7 @@ def _tune(
             split,
             [{"input_ids": tokens[row]} for row in split.rows],
             new_model,
-            _TRAINING,
+            PAPER_TRAINING,
             tokenizer,
         )
         run.tune(

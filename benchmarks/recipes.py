@@ -138,10 +138,15 @@ def top_layer_corpus(
     seed: int, protected: tuple[str, ...] = ("parenthood",), label: str = "social"
 ) -> Corpus:
     split = data.skewed(data.table("happydb"), seed, 0.8, list(protected), label)
+    return on_states("happydb", split)
+
+
+def on_states(name: str, split: Split) -> Corpus:
+    """MiniLM's top layer and a classifier, on the cached output of the layers below."""
 
     def new_model(kind: str) -> Any:
         model = new_classifier(MINILM, 2, kind)
-        model.bert = TopLayer(model.bert, data.states("happydb"))
+        model.bert = TopLayer(model.bert, data.states(name))
         return model
 
     settings = {"per_device_train_batch_size": 128, "learning_rate": 7e-4, "num_train_epochs": 3}
@@ -271,24 +276,6 @@ def tuned_adversary(run: Run) -> Tuning:
     )[1]
 
 
-@recipe
-def constrained(run: Run) -> None:
-    tunings = TUNINGS | {"adversarial": tuned_adversary(run)}
-    for seed in run.seeds:
-        run.tune("constrained", top_layer_corpus(seed), seed, tunings, probe=True)
-
-
-@recipe
-def second_task(run: Run) -> None:
-    """The same defaults on a task and an attribute that took no part in choosing them."""
-    tunings = {
-        name: TUNINGS[name]
-        for name in ("plain", "balanced, stock classifier", "balanced", "balanced, shuffled")
-    }
-    for seed in run.seeds:
-        run.tune("second_task", top_layer_corpus(seed, ("gender",), "agency"), seed, tunings)
-
-
 def partitions() -> dict[str, Tuning]:
     return {"plain": TUNINGS["plain"]} | {
         f"{method}, {name}-partition": Tuning(
@@ -321,7 +308,7 @@ def corruption(run: Run) -> None:
 @recipe
 def sweep(run: Run) -> None:
     seed = run.seeds[0]
-    for method, values in (("paper", (1e-4, 1, 10)), ("balanced", (0.25, 25))):
+    for method, values in (("paper", (1e-4, 1, 10)), ("balanced", (0.1, 10))):
         for value in values:
             tuning = Tuning(TUNINGS[method].model, {"farm_method": method, "farm_lambda": value})
             run.tune(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from typing import Any
 
@@ -64,12 +64,11 @@ class Site:
         `named` corrects the guess if it is the path of another such layer, or if there is none.
         """
         model = bare(model)
-        layers = _scoring_layers(model)
-        if named is not None:
-            cls.named(model, named)
-            # The narrow layer may be as wide as the labels are many, yet it is never the last.
-            if not layers or (named in layers and not hasattr(model.config, "narrow_width")):
-                return cls(named, "last")
+        # Our own models say where their representation is, however many layers read it.
+        ours = hasattr(model.config, "narrow_width")
+        layers = ["classifier.out"] if ours else _scoring_layers(model)
+        if named is not None and (named in layers or not layers):
+            return replace(cls.named(model, named), pooling="last")
         if not layers:
             raise InputError(
                 f"{type(model).__name__} has no last layer with one output for each of its "

@@ -1,6 +1,12 @@
 """Configs and models. Importing this package makes them known to the Auto classes."""
 
-from transformers import AutoConfig, AutoModel, AutoModelForAudioClassification, AutoModelForImageClassification, AutoModelForSequenceClassification
+from transformers import (
+    AutoConfig,
+    AutoModel,
+    AutoModelForAudioClassification,
+    AutoModelForImageClassification,
+    AutoModelForSequenceClassification,
+)
 
 from .configuration_farm import BertForFaRMConfig, FaRMClassifierConfig, FaRMHeadConfig
 from .modeling_farm import (

@@ -73,6 +73,9 @@ class _Carded(PreTrainedModel):
                 **{key: kwargs[key] for key in where if key in kwargs},
             )
             model.model_card = card and Path(card).read_text("utf-8")
+            # That card is about the encoder and the head together, and the head is saved alone.
+            if "library_name: sentence-transformers" in (model.model_card or ""):
+                model.model_card = None
         model._apply_freeze()
         return loaded
 
@@ -367,7 +370,7 @@ class FaRMForSequenceClassification(_Classifier):
     @classmethod
     def from_encoder(cls, name: str, **kwargs: Any) -> Self:
         """A new classifier on the Hub encoder `name`; `kwargs` are the config's options."""
-        encoder = AutoModel.from_pretrained(name, dtype=torch.float32)
+        encoder = AutoModel.from_pretrained(name, dtype=torch.float32, trust_remote_code=False)
         if encoder.config.is_encoder_decoder:
             raise ValueError(f"{name} is an encoder-decoder. Choose an encoder such as BERT.")
         # A new config would reset its sub-config's choice, and padding would no longer be masked.

@@ -94,7 +94,9 @@ def quick_metrics(
     return metrics
 
 
-def _quick_leakage(x: np.ndarray, attribute: Attribute, examples: np.ndarray, seed: int) -> dict[str, float]:
+def _quick_leakage(
+    x: np.ndarray, attribute: Attribute, examples: np.ndarray, seed: int
+) -> dict[str, float]:
     rng = np.random.default_rng(seed)
     rows = rng.permutation(np.flatnonzero(attribute.known))[:_QUICK_ROWS]
     x, attribute = x[rows], attribute.take(rows)

@@ -92,7 +92,9 @@ class Loss:
         """`tallies` after the model gave these `logits` for a whole batch."""
         if not self.plan.feedback:
             return tallies
-        true, given = self.targets.task.decisions(logits.detach().cpu().numpy(), rows.labels, config)
+        true, given = self.targets.task.decisions(
+            logits.detach().cpu().numpy(), rows.labels, config
+        )
         right = (true == given).reshape(rows.cells.shape)
         return {
             w.name: w.tallied(tallies.get(w.name), numbers, rows.cells, right).tolist()

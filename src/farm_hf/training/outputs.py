@@ -82,7 +82,9 @@ def run_model(
         inputs = {k: v.to(model.device) if isinstance(v, Tensor) else v for k, v in inputs.items()}
         with ExitStack() as stack:
             passes = stack.enter_context(outputs.taps.watching(model, inputs))
-            encoded: Any = stack.enter_context(encoder.reading(model, inputs)) if encoder else [None]
+            encoded: Any = (
+                stack.enter_context(encoder.reading(model, inputs)) if encoder else [None]
+            )
             logits = logits_of(model(**inputs))
         outputs.add(
             batch, batch.get(label), logits=logits, representation=passes[0].z, encoded=encoded[0]

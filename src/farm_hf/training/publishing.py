@@ -31,7 +31,7 @@ class PublishingTrainer(Trainer):
     def _note_run(self) -> None:
         """Write down what has run so far. Later changes to `args` no longer touch it."""
         record, loss, args = self._steps.record, self._steps.loss, self.args
-        if loss is None or not record["steps"]:
+        if loss is None or not (self._steps.running and record["steps"]):
             return
         plan, layer = loss.plan, loss.taps.protected.path
         penalty = {
@@ -48,7 +48,7 @@ class PublishingTrainer(Trainer):
             "batch_size": record["batch_size"] or None,
             "learning_rate": max((float(rate) for rate in rates if rate), default=None),
             "training_seed": args.seed,
-            "steps": record["steps"],
+            "steps": self.state.global_step,
             "steps_with_penalty": record["penalised"],
         }
         self._ran = bare(self.model).config.farm_training = {
@@ -88,8 +88,7 @@ class PublishingTrainer(Trainer):
             inner.model_card = self._card(inner)
 
     def _save(self, output_dir: str | None = None, state_dict: dict | None = None) -> None:
-        if self.is_in_train:
-            self._note_run()
+        self._note_run()
         super()._save(output_dir, state_dict)
         folder = Path(output_dir or str(self.args.output_dir))
         if self.args.should_save:

@@ -22,7 +22,11 @@ class Regulariser:
     """`most_rows` of a batch are drawn at random, if it has more."""
 
     def __init__(
-        self, args: FaRMTrainingArguments, plan: Plan, codings: Sequence[Coding], most_rows: int | None
+        self,
+        args: FaRMTrainingArguments,
+        plan: Plan,
+        codings: Sequence[Coding],
+        most_rows: int | None,
     ) -> None:
         self.args, self.plan, self.codings, self._most_rows = args, plan, codings, most_rows
         self._share = partition_weight(args.farm_partition, len(codings))

@@ -32,6 +32,7 @@ class Steps(TrainerCallback):
         self._trainer = trainer
         self.loss: Loss | None = None
         self.window: Window | None = None
+        self.running = False
         self._terms: dict[str, Tensor] = {}
         self._since_log = 0
         self._first, self._frozen, self._width = True, False, 0
@@ -185,7 +186,7 @@ class Steps(TrainerCallback):
         return logs
 
     def on_train_begin(self, *_: Any, **__: Any) -> None:
-        self._terms, self._since_log, self._first = {}, 0, True
+        self._terms, self._since_log, self._first, self.running = {}, 0, True, True
 
     def on_substep_end(self, *_: Any, **__: Any) -> None:
         if self.window:

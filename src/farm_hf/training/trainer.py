@@ -156,15 +156,15 @@ class FaRMTrainer(PublishingTrainer):
                 return super().train(*args, **kwargs)
         finally:
             self.remove_callback(self._steps)
-            self._steps.window = None
             self._note_run()
+            self._steps.window, self._steps.running = None, False
             self._attach_card()
 
     def get_batch_samples(
         self, epoch_iterator: Iterator, num_batches: int, device: torch.device
     ) -> Any:
         batches, count = super().get_batch_samples(epoch_iterator, num_batches, device)
-        if batches and self.is_in_train:
+        if batches and self._steps.running:
             ends_epoch = self.accelerator.gradient_state.end_of_dataloader
             self._steps.window = window = self._steps.window_of(batches, ends_epoch)
             if count is not None:
@@ -283,7 +283,9 @@ class FaRMTrainer(PublishingTrainer):
         ours = self._run(self.model, loader, Site.encoder(model))
         theirs = None
         if baseline is not None:
-            theirs = self._run(baseline.model if isinstance(baseline, Trainer) else baseline, loader)
+            theirs = self._run(
+                baseline.model if isinstance(baseline, Trainer) else baseline, loader
+            )
         setup = {"model": public_name(model.name_or_path), **self._run_facts()["settings"]}
         options = {"random_state": self.args.seed, **options}
         options["setup"] = setup | options.get("setup", {})

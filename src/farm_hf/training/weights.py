@@ -62,7 +62,9 @@ class Weights:
         lead = (right - recall * rows) / (rows + _PRIOR_ROWS)
         moved = self._independent * np.exp((-self._gain * lead).clip(-_MAX_SHIFT, _MAX_SHIFT))
         # Each label keeps its total weight.
-        before, after = ((w * self._joint).sum(2, keepdims=True) for w in (self._independent, moved))
+        before, after = (
+            (w * self._joint).sum(2, keepdims=True) for w in (self._independent, moved)
+        )
         return moved * np.divide(before, after, out=np.ones_like(after), where=after > 0)
 
     def of_rows(self, tally: Sequence | None, numbers: np.ndarray, cells: np.ndarray) -> np.ndarray:

@@ -15,6 +15,7 @@ from transformers import (
 )
 
 from ..auditing.report.report import AuditReport
+from ..devices import choose_device
 from ..errors import InputError, noting, quoted, warn
 from ..io.encoding import count_longer, loading, token_limit, warn_of_cuts
 from ..models import BertForFaRMClassification, FaRMForSequenceClassification
@@ -24,6 +25,7 @@ from ..training.arguments import FaRMTrainingArguments
 from ..training.trainer import FaRMTrainer
 from .inputs import Rows, save_report
 from .options import DataOptions
+from .schedule import ByLength, Schedule
 from .train_options import TrainOptions
 
 HELD_OUT = 0.3
@@ -32,6 +34,13 @@ HELD_OUT = 0.3
 class _BarAlone(ProgressCallback):
     def on_log(self, *args: Any, **kwargs: Any) -> None:
         """The logged terms go into the report's curves, and not onto the screen."""
+
+
+class _Trainer(FaRMTrainer):
+    def _get_train_sampler(self, train_dataset: Any = None) -> ByLength:
+        args = self.args
+        update = args.train_batch_size * args.gradient_accumulation_steps * args.world_size
+        return ByLength([len(row["input_ids"]) for row in train_dataset], update, args.seed)
 
 
 def train(
@@ -52,23 +61,28 @@ def train(
         if unlabelled := int((~task.complete).sum()):
             warn(f"{unlabelled:,} rows have no {data.label!r} and are left out.")
         fit, held = (part[task.complete[part]] for part in rows.split(HELD_OUT))
+        trust = {"trust_remote_code": options.trust_remote_code}
         with loading(options.model):
-            tokenizer = AutoTokenizer.from_pretrained(options.model, padding_side="right")
-            config = AutoConfig.from_pretrained(options.model)
+            tokenizer = AutoTokenizer.from_pretrained(options.model, padding_side="right", **trust)
+            config = AutoConfig.from_pretrained(options.model, **trust)
         tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
         tokenizer.model_max_length = min(options.max_length, token_limit(tokenizer, config))
         examples = _examples(rows, task, tokenizer)
+        longest = max(len(example["input_ids"]) for example in examples)
+        schedule = Schedule.of(options, len(fit), longest, choose_device(None).type == "cpu")
 
         def trained(plain: bool) -> FaRMTrainer:
             set_seed(data.seed)
             model = _new_model(options, config, task, tokenizer, options.narrow and not plain)
-            args = _arguments(rows, options, scratch, len(fit), plain)
-            trainer = FaRMTrainer(
+            args = _arguments(rows, options, schedule, scratch, plain)
+            trainer = _Trainer(
                 model, args, train_dataset=[examples[i] for i in fit], processing_class=tokenizer
             )
             trainer.remove_callback(ProgressCallback)
             trainer.add_callback(_BarAlone)
             trainer.train()
+            trainer.accelerator.free_memory()
+            trainer.optimizer = trainer.lr_scheduler = None
             if options.lora:
                 trainer.model = trainer.model_wrapped = trainer.model.merge_and_unload()
             return trainer
@@ -116,7 +130,13 @@ def _new_model(options: TrainOptions, config: Any, task: Task, tokenizer: Any, n
         "dtype": torch.float32,
         "ignore_mismatched_sizes": True,
         "pad_token_id": tokenizer.pad_token_id,
+        "trust_remote_code": options.trust_remote_code,
     }
+    if narrow and options.trust_remote_code and "AutoModel" in getattr(config, "auto_map", {}):
+        raise InputError(
+            f"{options.model} comes with its own code, which a saved model with a narrow layer "
+            "could not load again. Pass --no-narrow."
+        )
     with loading(options.model):
         if not narrow:
             model = AutoModelForSequenceClassification.from_pretrained(
@@ -134,10 +154,9 @@ def _new_model(options: TrainOptions, config: Any, task: Task, tokenizer: Any, n
 
 
 def _arguments(
-    rows: Rows, options: TrainOptions, folder: str, count: int, plain: bool
+    rows: Rows, options: TrainOptions, schedule: Schedule, folder: str, plain: bool
 ) -> FaRMTrainingArguments:
     weight = 0.0 if plain else options.farm_lambda
-    steps = options.epochs * count / (options.batch_size * options.accumulation)
     return FaRMTrainingArguments(
         folder,
         protected_columns=[attribute.name for attribute in rows.attributes],
@@ -146,11 +165,12 @@ def _arguments(
         farm_criterion=options.criterion,
         farm_lambda=None if weight is None else [weight],
         num_train_epochs=options.epochs,
-        per_device_train_batch_size=options.batch_size,
-        per_device_eval_batch_size=options.batch_size,
-        gradient_accumulation_steps=options.accumulation,
-        learning_rate=options.learning_rate or (5e-4 if options.lora else 5e-5),
-        logging_steps=max(1, int(steps / 30)),
+        per_device_train_batch_size=schedule.rows,
+        per_device_eval_batch_size=schedule.rows,
+        gradient_accumulation_steps=schedule.passes,
+        learning_rate=schedule.learning_rate,
+        warmup_steps=schedule.steps // 10,
+        logging_steps=max(1, schedule.steps // 30),
         dataloader_pin_memory=torch.cuda.is_available(),
         save_strategy="no",
         report_to="none",

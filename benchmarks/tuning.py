@@ -1,0 +1,142 @@
+"""The trainer beside its controls, and the paper's claims on a strong attribute."""
+
+import contextlib
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+from sklearn.linear_model import LogisticRegressionCV
+from transformers import AutoTokenizer
+
+from farm_hf import AuditReport
+
+from . import data
+from .data import MINILM
+from .measures import Corpus, Tuning, figures_of
+from .real_sets import PAPER_TRAINING
+from .recipes import (
+    TUNINGS,
+    Run,
+    new_classifier,
+    on_states,
+    skewed_task,
+    top_layer_corpus,
+    tuned_adversary,
+)
+
+COLUMNS = {
+    "frozen": ("logistic regression", "%"),
+    "peak_mb": ("peak memory, MB", ".0f"),
+    "cpu_s": ("CPU, s", ".0f"),
+}
+TASKS: dict[str, Callable[[int], Corpus]] = {
+    "dialect": lambda seed: on_states("dialect", data.dialect(seed)),
+    "social": top_layer_corpus,
+    "agency": lambda seed: top_layer_corpus(seed, ("gender",), "agency"),
+}
+LOSSES = {
+    "plain": Tuning("stock", {"farm_lambda": 0}),
+    "reweighted": Tuning("stock", {"farm_lambda": 0, "farm_reweight": True}),
+    "shuffled": Tuning("stock", corruption=1),
+    "no feedback": Tuning("stock", {"farm_feedback": 0}),
+    "default": Tuning("stock"),
+}
+# The rows for each model, beside the adversary. Those of the dialect task are all of them.
+_FEWER = {
+    "stock": ("plain", "reweighted", "no feedback", "default"),
+    "narrow": ("shuffled", "no feedback", "default"),
+}
+
+
+def controls(run: Run) -> None:
+    """Five seeds, counted on from the first of the run's."""
+    adversary = tuned_adversary(run)
+    for seed in range(run.seeds[0], run.seeds[0] + 5):
+        for task, corpus in TASKS.items():
+            for model, names in _FEWER.items():
+                names = LOSSES if task == "dialect" else names
+                tunings = {name: replace(LOSSES[name], model=model) for name in names}
+                if model == "narrow":
+                    tunings = {"adversarial": adversary} | tunings
+                    tunings.pop("plain", None)
+                run.tune(f"controls_{task}", corpus(seed), seed, tunings, model=model)
+
+
+def constrained(run: Run) -> None:
+    """The published loss on a weak attribute and on a strong one, with the paper's figures."""
+    tunings = {name: TUNINGS[name] for name in ("paper", "paper, shuffled")}
+    tunings = {"plain": Tuning("paper", {"farm_lambda": 0})} | tunings
+    tunings |= {"adversarial": tuned_adversary(run), "balanced": TUNINGS["balanced"]}
+    seed = run.seeds[0]
+    for experiment, task in (("constrained", "social"), ("constrained_dialect", "dialect")):
+        run.tune(experiment, TASKS[task](seed), seed, tunings, probe=True)
+
+
+def all_layers(run: Run) -> None:
+    """The dialect task through all of MiniLM, at the paper's rate, batch size and length."""
+    seed, tokenizer = run.seeds[0], AutoTokenizer.from_pretrained(MINILM)
+    split = data.dialect(seed)
+    texts = data.table("dialect").text.iloc[split.rows].tolist()
+    tokens = tokenizer(texts, truncation=True, max_length=32)["input_ids"]
+    settings = PAPER_TRAINING | {"lr_scheduler_type": "constant", "bf16": True}
+    inputs = [{"input_ids": ids} for ids in tokens]
+    corpus = Corpus(split, inputs, partial(new_classifier, MINILM, 2), settings, tokenizer)
+    tunings = {name: TUNINGS[name] for name in ("paper", "paper, shuffled")}
+    run.tune("all_layers", corpus, seed, tunings, probe=True)
+
+
+def dialect_erasing(run: Run) -> None:
+    """As for the paper's DIAL, the task's classifier learns from the skewed, erased rows."""
+    seed = run.seeds[0]
+    split = data.dialect(seed).with_vectors(data.minilm("dialect"))
+    run.erase("dialect_erasing", split, seed, run.erasers(seed, depth=7), skewed_task)
+
+
+def train_command(run: Run) -> None:
+    """`farm-hf train` at its defaults on 2,000 HappyDB rows, of which it holds 600 out."""
+    seed, frame = run.seeds[0], data.table("happydb")
+    rows = np.random.default_rng(seed).permutation(len(frame))[:2000]
+    fit, held = rows[:1400], rows[1400:]
+
+    def measure(*flags: str) -> dict[str, Any]:
+        x, y = data.minilm("happydb"), frame.social.to_numpy()
+        frozen = LogisticRegressionCV(Cs=np.logspace(-1, 3, 5), max_iter=1000).fit(x[fit], y[fit])
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = Path(scratch)
+            frame.iloc[fit].to_csv(folder / "fit.csv", index=False)
+            frame.iloc[held].to_csv(folder / "held.csv", index=False)
+            command = "train fit.csv --test held.csv --text text --label social --output out"
+            more = ["--protected", "parenthood", "--model", MINILM, "--seed", str(seed), *flags]
+            peak_mb, cpu_s = _watched([*command.split(), *more], folder)
+            figures = figures_of(AuditReport.load(folder / "out" / "report.json"))
+        usage = {"peak_mb": peak_mb, "cpu_s": cpu_s}
+        return figures | usage | {"frozen": float(frozen.score(x[held], y[held]))}
+
+    for name, flags in (("every weight", ()), ("--lora", ("--lora",))):
+        run.store.once("train_command", {"trained": name, "seed": seed}, partial(measure, *flags))
+
+
+def _watched(arguments: list[str], folder: Path) -> tuple[float, float]:
+    """The command's peak resident memory in MB, libraries included, and its CPU time."""
+    process = psutil.Popen([sys.executable, "-m", "farm_hf", *arguments], cwd=folder)
+    peak = seconds = 0.0
+    while process.poll() is None:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            peak, seconds = max(peak, process.memory_info().rss / 1e6), sum(process.cpu_times()[:2])
+        time.sleep(0.02)
+    if process.returncode:
+        raise RuntimeError(f"farm-hf {' '.join(arguments)} exited with {process.returncode}")
+    return peak, seconds
+
+
+RECIPES = {
+    recipe.__name__: recipe
+    for recipe in (controls, constrained, all_layers, dialect_erasing, train_command)
+}
