@@ -48,6 +48,10 @@ LOSSES = {
     "no feedback": Tuning("stock", {"farm_feedback": 0}),
     "default": Tuning("stock"),
 }
+PUBLISHED = {"plain": Tuning("paper", {"farm_method": "paper", "farm_lambda": 0})} | {
+    name: TUNINGS[name] for name in ("paper", "paper, shuffled")
+}
+TINY_BERT = "google/bert_uncased_L-2_H-128_A-2"
 # The rows for each model, beside the adversary. Those of the dialect task are all of them.
 _FEWER = {
     "stock": ("plain", "reweighted", "no feedback", "default"),
@@ -71,25 +75,30 @@ def controls(run: Run) -> None:
 
 def constrained(run: Run) -> None:
     """The published loss on a weak attribute and on a strong one, with the paper's figures."""
-    tunings = {name: TUNINGS[name] for name in ("paper", "paper, shuffled")}
-    tunings = {"plain": Tuning("paper", {"farm_lambda": 0})} | tunings
-    tunings |= {"adversarial": tuned_adversary(run), "balanced": TUNINGS["balanced"]}
+    tunings = PUBLISHED | {"adversarial": tuned_adversary(run), "balanced": TUNINGS["balanced"]}
     seed = run.seeds[0]
     for experiment, task in (("constrained", "social"), ("constrained_dialect", "dialect")):
         run.tune(experiment, TASKS[task](seed), seed, tunings, probe=True)
 
 
 def all_layers(run: Run) -> None:
-    """The dialect task through all of MiniLM, at the paper's rate, batch size and length."""
-    seed, tokenizer = run.seeds[0], AutoTokenizer.from_pretrained(MINILM)
-    split = data.dialect(seed)
+    """The dialect task through every layer, at the paper's λ, rate, batch size and length."""
+    seed, split = run.seeds[0], data.dialect(run.seeds[0])
     texts = data.table("dialect").text.iloc[split.rows].tolist()
-    tokens = tokenizer(texts, truncation=True, max_length=32)["input_ids"]
-    settings = PAPER_TRAINING | {"lr_scheduler_type": "constant", "bf16": True}
-    inputs = [{"input_ids": ids} for ids in tokens]
-    corpus = Corpus(split, inputs, partial(new_classifier, MINILM, 2), settings, tokenizer)
-    tunings = {name: TUNINGS[name] for name in ("paper", "paper, shuffled")}
-    run.tune("all_layers", corpus, seed, tunings, probe=True)
+    steady = PAPER_TRAINING | {"lr_scheduler_type": "constant", "bf16": True}
+    for name, encoder, length, methods in (
+        ("MiniLM, 60 updates", MINILM, {}, ["paper", "paper, shuffled"]),
+        ("BERT-Tiny, 400 updates", TINY_BERT, {"max_steps": 400}, PUBLISHED),
+    ):
+        tokenizer = AutoTokenizer.from_pretrained(encoder)
+        tokens = tokenizer(texts, truncation=True, max_length=32)["input_ids"]
+        inputs, new_model = (
+            [{"input_ids": ids} for ids in tokens],
+            partial(new_classifier, encoder, 2),
+        )
+        corpus = Corpus(split, inputs, new_model, steady | length, tokenizer)
+        tunings = {method: PUBLISHED[method] for method in methods}
+        run.tune("all_layers", corpus, seed, tunings, probe=True, encoder=name)
 
 
 def dialect_erasing(run: Run) -> None:

@@ -48,11 +48,10 @@ def make_config(kind="bert", dropout=0.0, **options):
         kind,
         vocab_size=len(VOCAB),
         max_position_embeddings=20,
-        initializer_range=0.2,
         pad_token_id=0,
         bos_token_id=2,
         eos_token_id=3,
-        **sizes | {inner: 32} | dict.fromkeys(names, dropout) | options,
+        **sizes | {inner: 32, "initializer_range": 0.2} | dict.fromkeys(names, dropout) | options,
     )
 
 
@@ -91,7 +90,7 @@ def make_rows(count, seed=0):
     return [row | dict(tokenizer(row["text"])) for row in make_sentences(count, seed)]
 
 
-def make_trainer(folder, model, rows, trainer=None, **options):
+def make_trainer(folder, model, rows, trainer=None, cls=None, **options):
     """SGD without clipping, rows in order: any error of scale shows in the weights."""
     from farm_hf import FaRMTrainer, FaRMTrainingArguments
 
@@ -111,10 +110,70 @@ def make_trainer(folder, model, rows, trainer=None, **options):
         "use_cpu": True,
     }
     args = FaRMTrainingArguments(str(folder), **settings | options)
-    return FaRMTrainer(
-        model, args, train_dataset=rows, processing_class=make_tokenizer(), **trainer or {}
-    )
+    given = {"train_dataset": rows, "processing_class": make_tokenizer()} | (trainer or {})
+    return (cls or FaRMTrainer)(model, args, **given)
+
+
+def trained(folder, model, rows, **options):
+    trainer = make_trainer(folder, model, rows, **options)
+    trainer.train()
+    return trainer
+
+
+def assert_same_weights(one, other, tolerance=1e-8):
+    """Of two trainers, or models."""
+    one, other = (weights(getattr(each, "model", each)) for each in (one, other))
+    torch.testing.assert_close(one, other, atol=tolerance, rtol=0)
+
+
+def moved_apart(one, other):
+    return (weights(one.model) - weights(other.model)).abs().max() > 1e-5
 
 
 def weights(model):
     return torch.cat([parameter.detach().flatten() for parameter in model.parameters()])
+
+
+def make_media_config(kind, **options):
+    """A ViT, a ResNet or a wav2vec2 of a few thousand weights."""
+    layers = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    sizes = {
+        "vit": layers | {"intermediate_size": 16, "image_size": 8, "patch_size": 4},
+        "resnet": {"embedding_size": 4, "hidden_sizes": [12], "depths": [1], "layer_type": "basic"},
+        "wav2vec2": layers
+        | {"intermediate_size": 16, "classifier_proj_size": 8, "feat_extract_norm": "layer"}
+        | {"conv_dim": [8], "conv_kernel": [10], "conv_stride": [5], "mask_time_length": 2}
+        | {"num_conv_pos_embeddings": 4, "num_conv_pos_embedding_groups": 2},
+    }
+    return AutoConfig.for_model(kind, **sizes[kind] | options)
+
+
+def make_media_rows(kind, count):
+    rng, rows = np.random.default_rng(0), []
+    for row in make_sentences(count):
+        audio = kind == "wav2vec2"
+        values = rng.normal(size=rng.integers(80, 120) if audio else (3, 8, 8)).astype("f")
+        values *= 1 + (row["gender"] == "f")
+        name = "input_values" if audio else "pixel_values"
+        rows.append({name: values, "label": row["label"], "gender": row["gender"]})
+    return rows
+
+
+def make_tagged(count, seed=0):
+    """Rows with a tag for each word, and -100 for the two special tokens."""
+    return [
+        {"labels": [i % 3 if i > 4 else -100 for i in row["input_ids"]], "gender": row["gender"]}
+        | {"input_ids": row["input_ids"]}
+        for row in make_rows(count, seed)
+    ]
+
+
+class ClassWeighted:
+    """The override of the transformers manual, to mix into a trainer."""
+
+    def compute_loss(self, model, inputs, return_outputs=False, num_items_in_batch=None):
+        labels = inputs.pop("labels")
+        outputs = model(**inputs)
+        weight = torch.tensor([1.0, 3.0]).to(outputs.logits)
+        loss = torch.nn.CrossEntropyLoss(weight)(outputs.logits.view(-1, 2), labels.view(-1))
+        return (loss, outputs) if return_outputs else loss

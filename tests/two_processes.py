@@ -6,9 +6,24 @@ from pathlib import Path
 
 import torch
 from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_hook
-from transformers import TrainerCallback
+from transformers import (
+    AutoModelForTokenClassification,
+    DataCollatorForTokenClassification,
+    TrainerCallback,
+)
 
-from .tiny import make_classifier, make_rows, make_trainer, weights
+from farm_hf import FaRMTrainer
+
+from .tiny import (
+    ClassWeighted,
+    make_classifier,
+    make_config,
+    make_rows,
+    make_tagged,
+    make_tokenizer,
+    make_trainer,
+    weights,
+)
 
 ROWS = make_rows(91)
 # Rows, and the accumulation steps of each of the two processes.
@@ -21,6 +36,8 @@ CASES = {
         [r | {"gender": None if i % 32 >= 16 else "fm"[i >= 40]} for i, r in enumerate(ROWS)],
         1,
     ),
+    "class weights": (ROWS[:69], 2),
+    "tokens": (make_tagged(69), 2),
 }
 
 
@@ -38,11 +55,16 @@ def run(name, folder, batch, accumulation):
 
     rows = CASES[name][0]
     options = {"per_device_train_batch_size": batch, "gradient_accumulation_steps": accumulation}
+    model, given = make_classifier(), {"callbacks": [Count()]}
+    if name == "tokens":
+        model = AutoModelForTokenClassification.from_config(make_config(num_labels=3))
+        given["data_collator"] = DataCollatorForTokenClassification(make_tokenizer())
     trainer = make_trainer(
         folder,
-        make_classifier().double(),
+        model.double(),
         rows,
-        {"callbacks": [Count()]},
+        given,
+        type("Mine", (ClassWeighted, FaRMTrainer), {}) if name == "class weights" else None,
         num_train_epochs=2,
         **options,
     )

@@ -8,7 +8,13 @@ from markdown_it import MarkdownIt
 from peft import LoraConfig, PeftModel, get_peft_model
 from transformers import AutoModel, AutoModelForSequenceClassification, pipeline
 
-from farm_hf import BertForFaRMClassification, FaRMEraser, FaRMForSequenceClassification, audit
+from farm_hf import (
+    BertForFaRMClassification,
+    BertForFaRMConfig,
+    FaRMEraser,
+    FaRMForSequenceClassification,
+    audit,
+)
 from farm_hf.hub.cards import model_card
 from farm_hf.io.encoding import Encoder
 
@@ -175,3 +181,12 @@ def test_names_stay_text_in_a_card():
     html = MarkdownIt("js-default", {"html": True}).render(card.text)
     assert "<td>&lt;script&gt; *a* $x$ | [b](c) --- # d</td>" in html
     assert not any(tag in html for tag in ("<script", "<em>", "<a ", "<hr"))
+
+
+def test_starting_from_a_plain_bert_is_no_cause_for_a_warning(encoder_dir, tmp_path, monkeypatch):
+    warned = []
+    monkeypatch.setattr("transformers.configuration_utils.logger.warning", warned.append)
+    assert BertForFaRMClassification.from_pretrained(encoder_dir).config.model_type == "farm_bert"
+    assert not warned
+    BertForFaRMConfig.from_pretrained(make_encoder(tmp_path, "roberta"))
+    assert "roberta" in warned[0]

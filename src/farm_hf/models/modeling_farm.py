@@ -260,7 +260,8 @@ class _Classifier(_Carded):
         pixel_values: Tensor | None = None,
         input_values: Tensor | None = None,
         input_features: Tensor | None = None,
-        past_key_values: Any = None,
+        cache: Any = None,
+        past_key_values: Any = None,  # the name of `cache` before transformers 5.24
         **kwargs: Any,
     ) -> FaRMClassifierOutput:
         given = {
@@ -272,6 +273,7 @@ class _Classifier(_Carded):
             "pixel_values": pixel_values,
             "input_values": input_values,
             "input_features": input_features,
+            "cache": cache,
             "past_key_values": past_key_values,
         }
         inputs = {name: value for name, value in (given | kwargs).items() if value is not None}

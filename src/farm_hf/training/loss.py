@@ -67,6 +67,8 @@ class Loss:
                 "Name the labels' entry in label_names."
             )
         labels = batch[self.label].detach().cpu()
+        if "input_ids" in batch:
+            self.targets.require_aligned(batch["input_ids"], labels)
         owners = self.targets.owners(labels)
         labels = self.targets.rows(labels, labels)
         values = (labels.double() if labels.is_floating_point() else labels).numpy()

@@ -77,17 +77,18 @@ class Targets:
     def per_token(self) -> bool:
         return issubclass(self.task, Tokens)
 
-    def rows(self, x: Tensor, labels: Tensor) -> Tensor:
-        """A batch's `x`, (n, ...) or for tokens (n, tokens, ...), as (rows, ...)."""
-        if not self.per_token:
-            return x
-        if x.shape[:2] != labels.shape:
+    def require_aligned(self, x: Tensor, labels: Tensor) -> None:
+        if self.per_token and x.shape[:2] != labels.shape:
             raise InputError(
                 f"The labels have shape {tuple(labels.shape)}, but the model has "
                 f"{tuple(x.shape[:2])} rows and tokens. Give each token a label, {IGNORED} where "
                 "it has none, and use DataCollatorForTokenClassification."
             )
-        return x[(labels != IGNORED).to(x.device)]
+
+    def rows(self, x: Tensor, labels: Tensor) -> Tensor:
+        """A batch's `x`, (n, ...) or for tokens (n, tokens, ...), as (rows, ...)."""
+        self.require_aligned(x, labels)
+        return x[(labels != IGNORED).to(x.device)] if self.per_token else x
 
     def owners(self, labels: Tensor) -> np.ndarray:
         """For each row, its place in the batch."""
