@@ -10,9 +10,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_score
 from transformers import AutoModel, pipeline
 
-from farm_hf import FaRMEraser, metric_path
+from farm_hf import FaRMEraser, balanced_gap, metric_path
 
 from .conftest import ROOT
 from .tiny import weights
@@ -29,7 +31,7 @@ def data(tmp_path, monkeypatch, sentences):
 
 def run(name, monkeypatch, *arguments):
     monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
-    runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
+    return runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
 
 
 def assert_was_trained(folder, encoder_dir, frozen=False):
@@ -57,6 +59,30 @@ def test_training_example(name, encoder_dir, monkeypatch):
 def test_two_processes_example(torchrun, encoder_dir):
     torchrun(ROOT / "examples" / "two_processes.py", encoder_dir, "data.csv", "out")
     assert_was_trained("out", encoder_dir)
+
+
+def test_torch_loop_example(monkeypatch, blobs):
+    x, groups, labels = blobs
+    pd.DataFrame(x).assign(label=labels, gender=groups)[:1200].to_csv("data.csv", index=False)
+    model = run("torch_loop", monkeypatch, "data.csv", "out.safetensors")["model"]
+    z = model[0](torch.tensor(x[1200:])).detach()
+    assert np.mean(model[1](z).argmax(1).numpy() == pd.factorize(labels)[0][1200:]) > 0.95
+    found = [cross_val_score(LogisticRegression(), v, groups[1200:]).mean() for v in (x[1200:], z)]
+    assert found[0] > 0.95 and found[1] < 0.7
+
+
+def test_sentence_transformer_example(encoder_dir, monkeypatch, sentences):
+    """The same run with the penalty's weight at 0 leaves a larger gap."""
+    sentences.assign(query=sentences.text.str[3:])[:128].to_csv("data.csv", index=False)
+    groups, gaps = torch.tensor(pd.factorize(sentences.gender)[0]), []
+    for penalty in (balanced_gap, lambda z, groups: z.sum() * 0):
+        monkeypatch.setattr("farm_hf.balanced_gap", penalty)
+        model = run("sentence_transformer_loss", monkeypatch, encoder_dir, "data.csv", "out")[
+            "model"
+        ]
+        z, generator = torch.tensor(model.encode(list(sentences.text))), torch.Generator()
+        gaps.append(balanced_gap(z, groups, generator=generator))
+    assert gaps[0] < gaps[1] and Path("out/modules.json").exists()
 
 
 def test_word_vectors_example(monkeypatch):

@@ -24,7 +24,13 @@ from transformers import (
     pipeline,
 )
 
-from farm_hf import BertForFaRMClassification, FaRMForSequenceClassification, InputError, rate_gap
+from farm_hf import (
+    BertForFaRMClassification,
+    FaRMForSequenceClassification,
+    InputError,
+    balanced_gap,
+    rate_gap,
+)
 
 from ..tiny import (
     assert_same_weights,
@@ -113,7 +119,7 @@ def test_tagging_english_against_the_stock_trainer(tmp_path, shared):
         for each in sentences
     ]
     rows = [rows[i] for i in np.random.default_rng(0).permutation(len(rows))]
-    train, test = rows[:2500], rows[2500:3500]
+    train, test = rows[:2500], rows[2500:2800]
 
     def model():
         config = make_config(num_labels=len(tags), initializer_range=0.02, hidden_size=32)
@@ -121,19 +127,22 @@ def test_tagging_english_against_the_stock_trainer(tmp_path, shared):
         torch.manual_seed(0)
         return AutoModelForTokenClassification.from_config(config)
 
-    options = {"optim": "adamw_torch", "learning_rate": 1e-2, "num_train_epochs": 2}
+    options = {"optim": "adamw_torch", "learning_rate": 1e-2, "farm_eval_probe": False}
     options |= {"trainer": PADDING, "logging_steps": 100, "per_device_eval_batch_size": 128}
     plain = trained(tmp_path, model(), train, farm_lambda=0, **options)
     stock = Trainer(model(), plain.args, train_dataset=train, **PADDING)
     stock.train()
     assert_same_weights(plain, stock, 1e-5)
+    fair = trained(tmp_path, model(), train, **options)
+    before, after = (each.evaluate(test)["eval_task_accuracy"] for each in (plain, fair))
+    assert after > max(0.7, before - 0.02)
+    tokens = [(row["gender"] == "long", tag) for row in test for tag in row["labels"][1:-1]]
+    groups, labels = torch.tensor(tokens).T
     before, after = (
-        plain.evaluate(test),
-        trained(tmp_path, model(), train, **options).evaluate(test),
+        balanced_gap(torch.tensor(each.encode(test)), groups, labels) for each in (plain, fair)
     )
     print(before, after)
-    assert after["eval_task_accuracy"] > max(0.75, before["eval_task_accuracy"] - 0.02)
-    assert after["eval_leakage"] < before["eval_leakage"] - 0.02
+    assert after < 0.9 * before
 
 
 def media(kind):

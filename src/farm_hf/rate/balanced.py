@@ -34,7 +34,7 @@ def balanced_gap(
         groups: (n,) integers or (n, k) memberships. Negative, or all zeros, is unknown.
         labels: (n,) integers, negative if unknown; for a multi-label task (n, c) of 0 and 1.
         eps_sq: The precision ε². By default 3, and coarser above width 8, so that one weight
-            (`FaRMTrainer` uses 2.5) serves at every width.
+            (2.5, if it is the only remedy) serves at every width.
         shuffles: How many shuffles to average.
         generator: A CPU generator for the shuffles.
         terms: A dict that receives `rate`, `group_rate` and `shuffled_gap`, for logging.
