@@ -9,11 +9,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from sklearn.metrics import f1_score
+from sklearn.metrics import balanced_accuracy_score, f1_score
 from sklearn.neural_network import MLPClassifier
 from transformers import PrinterCallback, set_seed
 
-from farm_hf import AuditReport, FaRMEraser, FaRMTrainer, FaRMTrainingArguments, audit, mdl
+from farm_hf import (
+    AuditReport,
+    FaRMEraser,
+    FaRMTrainer,
+    FaRMTrainingArguments,
+    audit,
+    demographic_parity,
+    mdl,
+    tpr_gap,
+)
+from farm_hf.auditing.measures.leakage import Probing
+from farm_hf.auditing.probes import probe_table
+from farm_hf.data.attributes import intersection, read_attributes
+from farm_hf.data.splits import repeated_vectors
 from farm_hf.sites import Site
 
 from .baselines import AdversarialTrainer
@@ -181,14 +194,42 @@ def outcome_of(tuning: Tuning, corpus: Corpus, seed: int) -> Outcome:
 def measure_tuning(
     tuning: Tuning, corpus: Corpus, seed: int, as_the_paper: bool = False
 ) -> dict[str, Any]:
-    """`as_the_paper` adds the figures that only the paper's tables have."""
+    """Accuracy, gaps and the worst probe. `as_the_paper` adds what only the paper's tables have."""
     split, outcome = corpus.split, outcome_of(tuning, corpus, seed)
     labels, predictions = split.labels[split.held], outcome.predictions[split.held]
-    figures = figures_of(audited(outcome.z, split, seed, predictions=predictions))
+    z, groups = outcome.z[split.held], split.groups[split.held]
+    first = groups.iloc[:, 0]
+    leak, *others = _leakages(z, groups, split.test_mask, seed)
+    figures = {
+        "task": float(np.mean(predictions == labels)),
+        "tpr_gap_rms": tpr_gap(labels, predictions, groups=first)["gap_rms"],
+        "demographic_parity": demographic_parity(predictions, groups=first)["demographic_parity"],
+        "worst": leak.balanced_accuracy,
+        "chance": leak.chance,
+        "accuracy": leak.accuracy,
+        "majority": leak.majority_rate,
+        "label_alone": _from_labels(labels, codes(first), split.test_mask),
+    }
+    figures |= {n: o.balanced_accuracy for n, o in zip(("second", "crossed"), others, strict=False)}
     if as_the_paper:
         figures |= {
             "task_f1": float(f1_score(labels, predictions, average="macro")),
-            "task_mdl": mdl(outcome.z[split.held], groups=labels, random_state=seed).bits / 1000,
+            "mdl": mdl(z, groups=first, random_state=seed).bits / 1000,
             "paper_probe": paper_probe(outcome.z, split, seed),
         }
-    return figures | ({"history": outcome.history} if outcome.history and not seed else {})
+        figures |= {"history": outcome.history} if outcome.history and not seed else {}
+    return figures
+
+
+def _leakages(z: np.ndarray, groups: pd.DataFrame, test: np.ndarray, seed: int) -> list[Any]:
+    """The audit's probes alone, for each attribute and their intersection."""
+    attributes = read_attributes(groups)
+    attributes += [intersection(attributes)] if len(attributes) > 1 else []
+    probings = [Probing.of(attribute, test, repeated_vectors(z), seed) for attribute in attributes]
+    return [probing.score(probing.posteriors(z, probe_table()))[0][0] for probing in probings]
+
+
+def _from_labels(labels: np.ndarray, groups: np.ndarray, test: np.ndarray) -> float:
+    """The balanced accuracy of the best guess of the group from the true label alone."""
+    guess = pd.crosstab(labels[~test], groups[~test], normalize="columns").idxmax(axis=1)
+    return float(balanced_accuracy_score(groups[test], guess.reindex(labels[test], fill_value=0)))

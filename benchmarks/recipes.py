@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -298,27 +298,21 @@ def corruption(run: Run) -> None:
     for share in (0.1, 0.3, 0.5):
         split = data.gender_task(*data.glove(), seed)
         run.erase("corrupted_erasing", split, seed, run.erasers(seed, OURS[1:]), corruption=share)
-        tunings = {
-            name: Tuning(TUNINGS[name].model, TUNINGS[name].arguments, share)
-            for name in ("paper", "balanced")
-        }
-        run.tune("corrupted_tuning", top_layer_corpus(seed), seed, tunings, corruption=share)
+    tunings = {name: replace(TUNINGS[name], corruption=0.3) for name in ("paper", "balanced")}
+    run.tune("corrupted_tuning", top_layer_corpus(seed), seed, tunings, corruption=0.3)
 
 
 @recipe
 def sweep(run: Run) -> None:
     seed = run.seeds[0]
-    for method, values in (("paper", (1e-4, 1, 10)), ("balanced", (0.1, 10))):
+    for method, values in (("paper", (1e-4, 1e-3, 1)), ("balanced", (0.1, 10))):
         for value in values:
             tuning = Tuning(TUNINGS[method].model, {"farm_method": method, "farm_lambda": value})
             run.tune(
                 "sweep", top_layer_corpus(seed), seed, {method: tuning}, setting=f"λ = {value:g}"
             )
-    for batch, rate in ((16, 2e-4), (32, 3e-4)):
-        tuning = Tuning("narrow", {"per_device_train_batch_size": batch, "learning_rate": rate})
-        run.tune(
-            "sweep", top_layer_corpus(seed), seed, {"balanced": tuning}, setting=f"batch {batch}"
-        )
+    tuning = Tuning("narrow", {"per_device_train_batch_size": 32, "learning_rate": 3e-4})
+    run.tune("sweep", top_layer_corpus(seed), seed, {"balanced": tuning}, setting="batch 32")
 
 
 @recipe

@@ -245,13 +245,18 @@ def step_times(
     return np.diff(times).tolist()
 
 
-def speed_trainer(run: Run) -> None:
-    def ratio(batch: int, accumulation: int, steps: int) -> float:
-        times: dict[bool, list[float]] = {False: [], True: []}
-        for farm in (False, True, True, False):
-            times[farm] += step_times(farm, batch, accumulation, steps)[1:]
-        return statistics.median(times[True]) / statistics.median(times[False])
+def step_ratio(batch: int, accumulation: int, steps: int) -> float:
+    times: dict[bool, list[float]] = {False: [], True: []}
+    for farm in (False, True, True, False):
+        times[farm] += step_times(farm, batch, accumulation, steps)[1:]
+    return statistics.median(times[True]) / statistics.median(times[False])
 
+
+def speed_step(run: Run) -> None:
+    run.store.once("speed_step", {"device": DEVICE}, lambda: {"step": step_ratio(32, 1, 7)})
+
+
+def speed_trainer(run: Run) -> None:
     def memory(farm: bool, accumulation: int) -> float:
         job = partial(step_times, farm, 16, accumulation, 2, 64)
         if DEVICE == "cuda":
@@ -264,8 +269,7 @@ def speed_trainer(run: Run) -> None:
     def measure() -> dict:
         plain_mb, ours_mb = memory(False, 1), memory(True, 16)
         return {
-            "step": ratio(32, 1, 7),
-            "cached_step": ratio(16, 16, 2),
+            "cached_step": step_ratio(16, 16, 2),
             "plain_mb": plain_mb,
             "ours_mb": ours_mb,
             "memory": ours_mb / plain_mb,
@@ -275,5 +279,6 @@ def speed_trainer(run: Run) -> None:
 
 
 SYNTHETIC = {
-    job.__name__: job for job in (speed_rates, speed_fit, speed_audit, speed_scale, speed_trainer)
+    job.__name__: job
+    for job in (speed_rates, speed_fit, speed_audit, speed_scale, speed_step, speed_trainer)
 }

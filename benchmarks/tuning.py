@@ -32,6 +32,7 @@ from .recipes import (
 )
 
 COLUMNS = {
+    "label_alone": ("label alone", "%"),
     "frozen": ("logistic regression", "%"),
     "peak_mb": ("peak memory, MB", ".0f"),
     "cpu_s": ("CPU, s", ".0f"),

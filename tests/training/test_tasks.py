@@ -141,7 +141,6 @@ def test_tagging_english_against_the_stock_trainer(tmp_path, shared):
     before, after = (
         balanced_gap(torch.tensor(each.encode(test)), groups, labels) for each in (plain, fair)
     )
-    print(before, after)
     assert after < 0.9 * before
 
 
