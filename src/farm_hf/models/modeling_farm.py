@@ -360,7 +360,7 @@ class FaRMForSequenceClassification(_Classifier):
         self.encoder = encoder or AutoModel.from_config(config.encoder_config)
         self.classifier = _Top(config, _output_width(config.encoder_config))
         self.main_input_name = self.encoder.main_input_name
-        self._auto_class = AUTO_CLASSES.get(self.main_input_name, self._auto_class)
+        self._auto_class = AUTO_CLASSES.get(self.main_input_name, AUTO_CLASSES["input_ids"])
         self.post_init()
 
     def _apply_freeze(self) -> None:

@@ -198,7 +198,8 @@ class FaRMTrainer(PublishingTrainer):
         more |= {"return_outputs": True} if return_outputs else {}
 
         def task_loss(batch: Batch) -> Any:
-            own = mean and torch.is_tensor(labels := batch.get(self._label))
+            labels: Any = batch.get(self._label)
+            own = mean and torch.is_tensor(labels)
             count = (labels != IGNORED).sum().clamp(min=1) if own else num_items_in_batch
             return theirs(model, batch, num_items_in_batch=count, **more)
 

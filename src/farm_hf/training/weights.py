@@ -54,7 +54,8 @@ class Weights:
     def _own(self, tally: Sequence | None) -> np.ndarray:
         """A run may resume on data with other labels or groups, and then starts a new tally."""
         shape = (2, *self._shape)
-        return np.asarray(tally) if np.shape(tally) == shape else np.zeros(shape)
+        given = np.asarray(tally)
+        return given if given.shape == shape else np.zeros(shape)
 
     def table(self, tally: Sequence | None) -> np.ndarray:
         right, rows = self._own(tally)
