@@ -150,7 +150,9 @@ def keeping(run: Run) -> None:
     for task, make in TASKS.items():
         for seed in run.seeds:
             for name in methods(seed):
-                job = partial(measure, name, make(seed), seed, name in probed)
+                job = partial(
+                    measure, name, make(seed), seed, name in probed and make is not many_cells
+                )
                 run.store.once("keeping", {"data": task, "method": name, "seed": seed}, job)
 
 
