@@ -27,6 +27,9 @@ _MODULES = {
     "auditing.report.report": ("AuditReport",),
     "metrics": ("metric_path",),
     "erasure.eraser": ("FaRMEraser",),
+    "erasure.adapter": ("erasing_adapter",),
+    "auditing.language.audit": ("audit_adapter",),
+    "auditing.language.report": ("AdapterReport",),
     "training.arguments": ("FaRMTrainingArguments",),
     "training.trainer": ("FaRMTrainer",),
     "workflows.compare": ("Comparison", "compare"),
@@ -37,10 +40,13 @@ __all__ = sorted(_HOMES)
 
 if TYPE_CHECKING:
     from .auditing.audit import audit
+    from .auditing.language.audit import audit_adapter
+    from .auditing.language.report import AdapterReport
     from .auditing.measures.fairness import demographic_parity, tpr_gap
     from .auditing.measures.mdl import mdl
     from .auditing.report.report import AuditReport
     from .data.swaps import swap_words
+    from .erasure.adapter import erasing_adapter
     from .erasure.eraser import FaRMEraser
     from .errors import FaRMWarning, InputError
     from .metrics import metric_path

@@ -9,6 +9,7 @@ from typer import Exit, Option, Typer, echo
 
 from .. import __version__
 from ..errors import InputError, noting
+from .adapter import adapter
 from .apply import apply
 from .audit import audit
 from .compare import compare
@@ -25,7 +26,7 @@ app = Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (erase, train, audit, apply, compare, export, demo):
+for command in (erase, train, audit, apply, compare, export, adapter, demo):
     app.command()(command)
 
 

@@ -1,4 +1,4 @@
-"""Reads the word pairs that `--swap` names."""
+"""Reads files with one item on each line: texts, or the word pairs that `--swap` names."""
 
 import csv
 import re
@@ -6,6 +6,17 @@ from pathlib import Path
 
 from ..errors import InputError
 from .text import open_text
+
+
+def read_lines(path: Path, encoding: str | None = None) -> list[str]:
+    """Every line, without its padding."""
+    if not path.is_file():
+        raise InputError(f"There is no file {path}. Check its name and folder.")
+    try:
+        with open_text(path, encoding) as file:
+            return [line.strip() for line in file]
+    except UnicodeError:
+        raise InputError(f"{path.name} is not plain text. Save it as text in UTF-8.") from None
 
 
 def read_pairs(spec: str | Path) -> str | list[tuple[str, str]]:
@@ -22,13 +33,8 @@ def read_pairs(spec: str | Path) -> str | list[tuple[str, str]]:
             f"There is no file {spec}. Give 'gender', or a text file with a pair of words on each "
             "line, such as: church,mosque"
         )
-    try:
-        with open_text(path) as file:
-            lines = [line.strip() for line in file]
-    except UnicodeError:
-        raise InputError(f"{path.name} is not plain text. Save it as CSV in UTF-8.") from None
     pairs = []
-    for number, line in enumerate(lines, 1):
+    for number, line in enumerate(read_lines(path), 1):
         if not line.strip(",;") or line.startswith("#"):
             continue
         if mark := re.search(r"[,;\t]", line):

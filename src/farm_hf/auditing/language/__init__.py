@@ -1,0 +1,1 @@
+"""What an erasing adapter does to a language model."""

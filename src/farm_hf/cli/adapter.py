@@ -1,0 +1,18 @@
+"""`farm-hf adapter`."""
+
+from ..workflows.adapter_options import AdapterOptions
+from . import options as o
+from .console import show_report
+
+
+@o.grouped(required=())
+def adapter(
+    options: AdapterOptions,
+    output: o.Output,
+    device: o.Device = None,
+    overwrite: o.Overwrite = False,
+) -> None:
+    """Make a LoRA adapter that weakens an association in a language model, and audit it."""
+    from ..workflows.adapter import make_adapter
+
+    show_report(make_adapter(options, output, overwrite, device), output)

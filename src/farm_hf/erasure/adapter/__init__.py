@@ -1,0 +1,162 @@
+"""`erasing_adapter`: an eraser inside a model, as an ordinary LoRA adapter."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from peft import PeftModel
+from torch import Tensor
+from tqdm.auto import tqdm
+
+from ...data.attributes import Attribute, read_attributes, require_aligned
+from ...data.tokens import length_limit, read_texts, require_positive, token_ids
+from ...errors import InputError, quoted, warn
+from .lora import lora_layers, set_projection, wrapped
+from .moments import Reader, projection
+
+_FEWEST_TEXTS = 32
+
+
+def erasing_adapter(
+    model: Any,
+    tokenizer: Any,
+    texts: Iterable[str],
+    *,
+    twins: Iterable[str] | None = None,
+    sensitive_features: Any = None,
+    target_modules: str | Sequence[str] | None = None,
+    rank: int | None = None,
+    batch_size: int = 8,
+    max_length: int = 128,
+) -> PeftModel:
+    """A LoRA adapter that removes an attribute's directions from what some linear layers read.
+
+    It takes one forward pass over the texts, on the model's device and in its precision, and no
+    training. `model` is not changed, even by `merge_and_unload()`. The adapter weakens one
+    association and makes no model safe or unbiased; `audit_adapter` measures effect and cost.
+
+    Args:
+        model: A transformers model, such as GPT-2, Llama or T5.
+        texts: A list of texts like those that the model will see. A few dozen can do.
+        twins: Each text with the attribute changed, as from `swap_words`. Lengths may differ.
+        sensitive_features: In place of twins, each text's group: one column or several, some
+            unknown. Whatever else differs between the groups is removed with the attribute.
+        target_modules: As in PEFT. By default, the output projection of each attention layer.
+        rank: Directions to remove in each layer. By default 1, or one less than the groups.
+        batch_size: Texts in a forward pass, each with its twin.
+        max_length: Texts are cut to this many tokens.
+
+    Example:
+        >>> from transformers import AutoModelForCausalLM
+        >>> model = AutoModelForCausalLM.from_pretrained(ENCODER, is_decoder=True)
+        >>> texts = [row["text"] for row in rows]
+        >>> twins = farm_hf.swap_words(texts)
+        >>> farm_hf.erasing_adapter(model, tokenizer, texts, twins=twins).save_pretrained("adapter")
+    """
+    if (twins is None) == (sensitive_features is None):
+        raise InputError(
+            "Pass either twins, such as twins=swap_words(texts), or sensitive_features; not both."
+        )
+    require_aligned({"texts": texts, "twins": twins, "sensitive_features": sensitive_features})
+    originals = read_texts(texts, "texts")
+    attributes = [] if twins is not None else read_attributes(sensitive_features, name="attribute")
+    spanned = sum(int((attribute.counts > 0).sum()) - 1 for attribute in attributes)
+    rank = max(1, spanned) if rank is None else rank
+    require_positive(rank=rank, batch_size=batch_size, max_length=max_length)
+    if attributes and rank > spanned:
+        raise InputError(
+            f"rank is {rank}, but these groups differ in {spanned}. Pass that or less."
+        )
+
+    # Weights made in inference mode could not be merged outside it.
+    with torch.inference_mode(False), torch.no_grad():
+        adapter = wrapped(model, target_modules, int(rank))
+        layers = lora_layers(adapter)
+        if rank > (width := min(layer.in_features for layer in layers.values())) - 2:
+            raise InputError(f"rank is {rank}, and a layer reads {width} values. Pass a few.")
+        batches = _Batches(tokenizer, length_limit(model.config, max_length), batch_size)
+        reader = Reader(adapter.get_base_model(), layers)
+        if twins is not None:
+            scatters = _twin_scatters(reader, batches, originals, read_texts(twins, "twins"))
+        else:
+            scatters = _group_scatters(reader, batches, originals, attributes)
+        for layer in layers.values():
+            set_projection(layer, *torch.zeros(2, rank, layer.in_features))
+        for name, scatter in scatters:
+            if not scatter.isfinite().all():
+                raise InputError(f"{name} read NaN or infinity. Load the model in float32.")
+            # Apple's GPUs have no float64.
+            scatter = scatter.cpu() if scatter.device.type == "mps" else scatter
+            set_projection(layers[name], *projection(scatter, reader.moments[name], rank))
+    if missed := [name for name in layers if name not in reader.moments]:
+        warn(f"The texts' tokens do not all pass {quoted(missed, 3)}, so these erase nothing.")
+    return adapter
+
+
+class _Batches:
+    def __init__(self, tokenizer: Any, limit: int, size: int) -> None:
+        self.tokenizer, self.limit, self.size = tokenizer, limit, size
+
+    def ids(self, text: str) -> list[int]:
+        return token_ids(self.tokenizer, text, self.limit)
+
+    def of(self, rows: Sequence[int], texts: list[str]) -> Iterator[list[int]]:
+        """Row numbers, with texts of like length together so that little is padding."""
+        order = sorted(rows, key=lambda row: -len(texts[row]))
+        for start in tqdm(range(0, len(order), self.size), "Reading", disable=None, leave=False):
+            yield order[start : start + self.size]
+
+
+def _twin_scatters(
+    reader: Reader, batches: _Batches, texts: list[str], twins: list[str]
+) -> Iterator[tuple[str, Tensor]]:
+    require_aligned({"texts": texts, "twins": twins})
+    rows = [row for row, text in enumerate(texts) if text != twins[row]]
+    compared = sum(
+        reader.read_twins([(batches.ids(texts[row]), batches.ids(twins[row])) for row in batch])
+        for batch in batches.of(rows, texts)
+    )
+    if not compared:
+        raise InputError(
+            f"No text goes on after it differs from its twin, within {batches.limit} tokens, so "
+            "there is nothing to learn from. Pass whole sentences that hold the swapped words."
+        )
+    _warn_if_few(len(rows), "texts differ from their twins")
+    return ((name, moments.between) for name, moments in reader.moments.items())
+
+
+def _group_scatters(
+    reader: Reader, batches: _Batches, texts: list[str], attributes: list[Attribute]
+) -> Iterator[tuple[str, Tensor]]:
+    known = np.any([attribute.known for attribute in attributes], axis=0)
+    require_aligned({"texts": texts, "sensitive_features": known})
+    rows = [row for row in np.flatnonzero(known) if len(batches.ids(texts[row])) > 1]
+    attributes = [attribute.take(rows) for attribute in attributes]
+    for attribute in attributes:
+        attribute.require_groups()
+        for notice in attribute.notices:
+            warn(notice)
+        fewest = int(attribute.counts[attribute.counts > 0].min())
+        _warn_if_few(fewest, f"texts are in the smallest group of {attribute.name!r}")
+    texts = [texts[row] for row in rows]
+    for batch in batches.of(range(len(texts)), texts):
+        memberships = np.hstack([attribute.take(batch).memberships() for attribute in attributes])
+        reader.read_groups([batches.ids(texts[row]) for row in batch], memberships)
+
+    def scatter(sums: Tensor) -> Tensor:
+        parts = []
+        for a, total in zip(
+            attributes, sums.split([len(a.groups) for a in attributes]), strict=True
+        ):
+            counts = torch.from_numpy(a.counts).to(total)
+            means = total[counts > 0] / counts[counts > 0, None]
+            parts.append(means - means.mean(0))
+        return torch.cat(parts).T @ torch.cat(parts)
+
+    return ((name, scatter(moments.between)) for name, moments in reader.moments.items())
+
+
+def _warn_if_few(count: int, what: str) -> None:
+    if count < _FEWEST_TEXTS:
+        warn(f"Only {count} {what}, so the directions are uncertain. Pass {_FEWEST_TEXTS} or more.")

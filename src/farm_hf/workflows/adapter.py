@@ -1,0 +1,160 @@
+"""From a file of texts to a saved erasing adapter, its card and its report."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
+from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
+
+from ..auditing.language.audit import audit_adapter
+from ..auditing.language.report import AdapterReport
+from ..data.attributes import read_attributes, spelling
+from ..data.swaps import checked_pairs, swap_words
+from ..devices import choose_device
+from ..erasure.adapter import erasing_adapter
+from ..errors import InputError, noting, warn
+from ..hub.adapter import save_adapter
+from ..hub.cards import public_name
+from ..io.columns import find_column
+from ..io.encoding import loading
+from ..io.pairs import read_lines, read_pairs
+from ..io.reading import Source
+from ..saving import check_folder, staged_folder
+from .adapter_options import AdapterOptions
+
+
+def make_adapter(
+    options: AdapterOptions, output: Path, overwrite: bool = False, device: str | None = None
+) -> AdapterReport:
+    """Fit on half the texts, or on all if there is a `--test` file, and audit on the rest."""
+    check_folder(output, overwrite)
+    if options.swap and options.twin:
+        raise InputError("Both --swap and --twin are given. Pass one of them.")
+    if not (options.swap or options.twin or options.protected):
+        raise InputError("Say what to erase: --swap gender, --twin COLUMN or --protected COLUMN.")
+    if options.words and not options.prompts:
+        raise InputError("--words needs --prompts, a file with a prompt on each line.")
+    word_pairs = checked_pairs([tuple(pair.split(",")) for pair in options.words or ["she,he"]])
+    sizes = {"batch_size": options.batch_size, "max_length": options.max_length}
+    with noting() as notes:
+        prompts = _lines(options.prompts, options) if options.prompts else None
+        fit, held, groups = _split(options)
+        model, tokenizer = _load(options, device)
+        names = options.target_modules
+        adapter = erasing_adapter(
+            model,
+            tokenizer,
+            fit.text,
+            **{"twins": fit.twin} if groups is None else {"sensitive_features": groups},
+            rank=options.rank,
+            target_modules=names[0] if names == ["all-linear"] else names,
+            **sizes,
+        )
+        report = audit_adapter(
+            adapter,
+            tokenizer,
+            held.text,
+            twins=held.get("twin"),
+            prompts=prompts,
+            word_pairs=word_pairs,
+            random_state=options.seed,
+            **sizes,
+        )
+    report.notes = notes
+    report.setup = {
+        "model": public_name(options.model),
+        "data": Path(options.data).name,
+        "held-out data": Path(options.test or options.data).name,
+        "fitted on": f"{len(fit):,} {'pairs of twins' if groups is None else 'texts'}",
+        "rank": adapter.active_peft_config.r,
+        "layers": len(adapter.targeted_module_names),
+        "max_length": options.max_length,
+        "seed": options.seed,
+    }
+    swapped = ["gender" if options.swap == "gender" else "the swapped words"]
+    with staged_folder(output, overwrite) as folder:
+        save_adapter(adapter, report, options.protected or swapped, folder)
+        report.save_json(folder / "report.json")
+        report.save_html(folder / "report.html")
+    return report
+
+
+def _lines(path: Path, options: AdapterOptions) -> list[str]:
+    if not (lines := list(filter(None, read_lines(path, options.encoding)))):
+        raise InputError(f"{path.name} is empty. Write one text on each line.")
+    return lines
+
+
+def _read(name: str, options: AdapterOptions) -> tuple[pd.DataFrame, pd.DataFrame | None]:
+    """The columns `text` and, if there are twins, `twin`; and the whole table if there is one."""
+    table, plain = None, Path(name).suffix.lower() == ".txt"
+    if plain and (not options.text or name == options.test):
+        frame = pd.DataFrame({"text": _lines(Path(name), options)})
+    elif not options.text:
+        raise InputError(f"Name the column of texts in {name} with --text, or give a .txt file.")
+    else:
+        given = {"text": options.text} | ({"twin": options.twin} if options.twin else {})
+        source = Source(name, list(given.values()), options.split, encoding=options.encoding)
+        table = source.table().reset_index(drop=True)
+        frame = pd.DataFrame(
+            {key: map(spelling, table[find_column(table, c, name)]) for key, c in given.items()}
+        )
+        if empty := int(frame.isna().any(axis=1).sum()):
+            warn(f"{empty:,} rows of {Path(name).name} lack a text and are left out.")
+        frame = frame.dropna()
+    if options.swap:
+        frame["twin"] = swap_words(frame.text, read_pairs(options.swap))
+    return frame, table
+
+
+def _split(options: AdapterOptions) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame | None]:
+    """The fitting rows, the held-out rows, and the fitting rows' attributes if they are used."""
+    frame, table = _read(options.data, options)
+    if table is None and (options.twin or options.protected):
+        raise InputError("--twin and --protected name columns. Give a table, and --text.")
+    frame = frame.sample(frac=1, random_state=np.random.default_rng(options.seed))
+    if options.test:
+        fit, held = frame, _read(options.test, options)[0]
+        held = held.sample(frac=1, random_state=np.random.default_rng(options.seed))
+    else:
+        order = pd.factorize(_folded(frame).min(axis=1))[0]
+        fit, held = frame[order % 2 == 0], frame[order % 2 == 1]
+    if not options.protected:
+        fit = fit[fit.text != fit.twin]
+    fit = fit[: options.max_texts]
+    # A text that was fitted on, or its twin, would flatter the adapter.
+    seen = _folded(held).isin(_folded(fit).to_numpy().ravel()).any(axis=1)
+    if seen.any():
+        warn(f"{seen.sum():,} held-out texts repeat a fitting text or its twin, and are left out.")
+    held = held[~seen][: options.max_texts]
+    if fit.empty or held.empty:
+        raise InputError(
+            f"There are {len(fit):,} texts to fit on and {len(held):,} to test on. Pass a hundred "
+            "or more distinct texts. Only those that differ from their twins can be fitted on."
+        )
+    if table is None or not options.protected:
+        return fit, held, None
+    groups = table.loc[fit.index, [find_column(table, c, options.data) for c in options.protected]]
+    read_attributes(groups)  # fail before the model is loaded
+    return fit, held, groups
+
+
+def _folded(frame: pd.DataFrame) -> pd.DataFrame:
+    return frame.map(lambda text: " ".join(text.casefold().split())).astype(object)
+
+
+def _load(options: AdapterOptions, device: str | None) -> tuple[Any, Any]:
+    name, trust = options.model, {"trust_remote_code": options.trust_remote_code}
+    with loading(name):
+        config = AutoConfig.from_pretrained(name, **trust)
+        generates = config.is_encoder_decoder or getattr(config, "is_decoder", False)
+        if config.model_type in MODEL_FOR_MASKED_LM_MAPPING_NAMES and not generates:
+            raise InputError(
+                f"{name} is an encoder, and generates no text. Use `farm-hf erase` for its "
+                "vectors, or give a language model such as distilbert/distilgpt2."
+            )
+        kind = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
+        model = kind.from_pretrained(name, **trust)
+        return model.to(choose_device(device)), AutoTokenizer.from_pretrained(name, **trust)
