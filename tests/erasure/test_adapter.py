@@ -95,7 +95,8 @@ def test_the_adapter_equals_a_projection_by_hooks(kind, source):
             means, female = np.array([x[skip:].mean(0) for x in a]), np.array(GENDER) == "f"
             differences, b = [means[female].mean(0) - means[~female].mean(0)], []
         else:  # every text is [CLS], the swapped word, and then the shared ones
-            differences = np.concatenate([(x - y)[skip + 1 :] for x, y in zip(a, b, strict=True)])
+            differences = np.concatenate([(x - y)[skip:] for x, y in zip(a, b, strict=True)])
+            differences /= np.linalg.norm(differences, axis=1, keepdims=True)
         v = np.linalg.svd(differences, full_matrices=False)[2][:rank]
         means = [
             np.concatenate([x[skip:] for x in a + b]).mean(0),

@@ -1,5 +1,7 @@
 """`farm-hf adapter`."""
 
+from typing import Any
+
 from ..workflows.adapter_options import AdapterOptions
 from . import options as o
 from .console import show_report
@@ -15,4 +17,5 @@ def adapter(
     """Make a LoRA adapter that weakens an association in a language model, and audit it."""
     from ..workflows.adapter import make_adapter
 
-    show_report(make_adapter(options, output, overwrite, device), output)
+    report: Any = make_adapter(options, output, overwrite, device)
+    show_report(report, output)

@@ -36,8 +36,9 @@ def make_adapter(
         raise InputError("Say what to erase: --swap gender, --twin COLUMN or --protected COLUMN.")
     if options.words and not options.prompts:
         raise InputError("--words needs --prompts, a file with a prompt on each line.")
-    word_pairs = checked_pairs([tuple(pair.split(",")) for pair in options.words or ["she,he"]])
-    sizes = {"batch_size": options.batch_size, "max_length": options.max_length}
+    words: Any = [pair.split(",") for pair in options.words or ["she,he"]]
+    word_pairs = checked_pairs(words)
+    sizes: dict[str, Any] = {"batch_size": options.batch_size, "max_length": options.max_length}
     with noting() as notes:
         prompts = _lines(options.prompts, options) if options.prompts else None
         fit, held, groups = _split(options)

@@ -119,7 +119,7 @@ def _twin_scatters(
     )
     if not compared:
         raise InputError(
-            f"No text goes on after it differs from its twin, within {batches.limit} tokens, so "
+            f"No text of two tokens or more differs from its twin in its first {batches.limit}, so "
             "there is nothing to learn from. Pass whole sentences that hold the swapped words."
         )
     _warn_if_few(len(rows), "texts differ from their twins")

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from ...data.tokens import Ids, aligned, decoder_start, padded
 
@@ -17,8 +18,8 @@ from ...data.tokens import Ids, aligned, decoder_start, padded
 class Moments:
     """For one layer: the sum of the first tokens' inputs, that of the others, and `between`.
 
-    For twins, `between` is the second moment of their differences, (d, d). For attributes, it is
-    each group's sum of its texts' mean inputs, (groups, d).
+    For twins, `between` is the second moment of their differences' directions, (d, d). For
+    attributes, it is each group's sum of its texts' mean inputs, (groups, d).
     """
 
     first: Any = 0.0
@@ -35,23 +36,20 @@ class Reader:
     moments: dict[str, Moments] = field(default_factory=dict)
 
     def read_twins(self, pairs: Sequence[tuple[Ids, Ids]]) -> int:
-        """Returns how many positions were compared.
-
-        Only the tokens that twins share count. There a difference is what the model carries on
-        from a swap, and not the spelling of the swapped word, which it still has to read.
-        """
+        """Returns how many positions were compared. A first token has read nothing to carry on."""
         places = [
             (2 * row, i, k)
             for row, (a, b) in enumerate(pairs)
             for i, k in aligned(a, b)
-            if a[i] == b[k] and min(i, k) > 0
+            if min(i, k) > 0
         ]
         if not places:
             return 0
         rows, left, right = torch.tensor(places).T
 
         def between(x: Tensor, mask: Tensor) -> Tensor:
-            differences = x[rows, left] - x[rows + 1, right]
+            # At length 1, a few very large differences cannot choose the direction alone.
+            differences = normalize(x[rows, left] - x[rows + 1, right], dim=1)
             return differences.T @ differences
 
         self._read([ids for pair in pairs for ids in pair], between)
@@ -109,7 +107,7 @@ def projection(scatter: Tensor, moments: Moments, rank: int) -> tuple[Tensor, Te
     # What is smaller than this is rounding in the float32 sums.
     directions = directions * (values > 1e-6 * values[0].clamp(min=0))[:, None]
     means = torch.stack([moments.others, moments.first]).to(directions)
-    means = torch.nn.functional.normalize(means, dim=1)
+    means = normalize(means, dim=1)
     readers = directions - directions @ torch.linalg.pinv(means, rtol=1e-3) @ means
     # A direction that lies almost along the means cannot go while they stay, so it stays.
     return directions, torch.linalg.pinv(readers @ directions.T, atol=0.05) @ readers
