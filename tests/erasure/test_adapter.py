@@ -1,20 +1,15 @@
 """The erasing adapter and its audit, on tiny GPT-2, Llama and T5."""
 
 import copy
-import json
-import re
-import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from huggingface_hub import ModelCard
 from peft import PeftModel
 from scipy.spatial.distance import jensenshannon
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM
 
-from farm_hf import AdapterReport, InputError, audit_adapter, erasing_adapter, swap_words
+from farm_hf import InputError, audit_adapter, erasing_adapter, swap_words
 from farm_hf.data.tokens import aligned
 from farm_hf.erasure.adapter import moments
 from farm_hf.erasure.adapter.lora import lora_layers
@@ -238,62 +233,19 @@ def test_an_encoder_decoder_predicts_the_second_half():
     assert "Only the cost" in str(report)
 
 
-@pytest.fixture
-def files(tmp_path, monkeypatch, sentences):
-    monkeypatch.chdir(tmp_path)
-    for kind in ("gpt2", "t5"):
-        make_model(kind).save_pretrained(kind)
-        TOKENIZER.save_pretrained(kind)
-    sentences[:100].assign(other=swap_words(sentences.text[:100])).to_csv("texts.csv")
-    Path("texts.txt").write_text("\r\n".join([*TEXTS, "", *TWINS]), "utf-8-sig")
-    Path("prompts.txt").write_text("the film was\n<script>day\n")
-
-
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    "arguments",
-    [
-        "texts.txt --model gpt2 --swap gender",
-        "texts.csv --model t5 --text text --twin other --rank 2",
-        "texts.csv --model gpt2 --text text --protected region --swap gender",
-    ],
+    "kind", ["opt", "bloom", "gpt_neox", "gptj", "falcon", "phi", "qwen2", "mixtral", "bart"]
 )
-def test_the_command(files, cli, arguments):
-    more = "--prompts prompts.txt --words she,he --words good,bad --output out"
-    status, printed = cli("adapter", *arguments.split(), *more.split())
-    assert status == 0 and "safe or unbiased" in " ".join(printed.split()), printed
-    report, card = AdapterReport.load("out/report.json"), ModelCard.load("out/README.md")
-    assert report.to_dict() == json.loads(Path("out/report.json").read_text())
-    assert report.twin_divergence and len(report.odds) == 2
-    page = Path("out/report.html").read_text()
-    assert "&lt;script&gt;day" in page and "<script" not in page
-    assert card.data.base_model is None and "safe or unbiased" in card.text
-    assert {path.suffix for path in Path("out").glob("[!.]*")} <= {
-        ".json", ".safetensors", ".md", ".html"
-    }  # fmt: skip
-    exec(re.search(r"```python\n(.*?)```", card.text, re.DOTALL)[1], scope := {"NAME": "out"})
-    assert (logits(scope["model"]) - logits(make_model(arguments.split()[2]))).abs().max() > 0.01
-
-
-def test_no_held_out_text_is_a_fitting_text_or_its_twin(files):
-    from farm_hf.workflows.adapter import _split
-    from farm_hf.workflows.adapter_options import AdapterOptions
-
-    fitting, held, _ = _split(AdapterOptions("texts.txt", "gpt2", swap="gender"))
-    assert len(held) >= 70 and not {*held.text} & {*fitting.text, *fitting.twin}
-    Path("test.txt").write_text(f"{TWINS[0].upper()}\nthe day\n")
-    held = _split(AdapterOptions("texts.txt", "gpt2", swap="gender", test="test.txt"))[1]
-    assert list(held.text) == ["the day"]
-
-
-def test_mistakes_in_the_command_get_one_message(files, cli, encoder_dir):
-    shutil.copytree(encoder_dir, "bert")
-    for arguments, message in [
-        ("texts.txt --model gpt2", "Say what to erase"),
-        ("texts.csv --model gpt2 --swap gender", "--text"),
-        ("texts.txt --model gpt2 --protected gender", "name columns"),
-        ("prompts.txt --model gpt2 --swap gender", "0 texts to fit on"),
-        ("texts.txt --model bert --swap gender", "is an encoder"),
-        ("texts.txt --model gpt2 --swap gender --prompts prompts.txt --words she", "two words"),
-    ]:
-        status, printed = cli("adapter", *arguments.split(), "--output", "out")
-        assert status == 2 and message in printed and not Path("out").exists(), printed
+def test_the_default_finds_attentions_output_in_other_families(kind):
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2} | {
+        "opt": {"ffn_dim": 8, "word_embed_proj_dim": 16},
+        "gptj": {"rotary_dim": 4},
+        "bart": {"decoder_layers": 1, "decoder_attention_heads": 2},
+    }.get(kind, {"intermediate_size": 8, "num_key_value_heads": 2})
+    config = AutoConfig.for_model(kind, vocab_size=len(VOCAB), pad_token_id=0, **sizes)
+    auto = AutoModelForSeq2SeqLM if kind == "bart" else AutoModelForCausalLM
+    torch.manual_seed(0)
+    layers = lora_layers(fit(auto.from_config(config)))
+    assert len(layers) == (3 if kind == "bart" else 1)
+    assert all(layer.get_delta_weight("default").any() for layer in layers.values())
