@@ -22,6 +22,7 @@ _MODULES = {
     ),
     "data.swaps": ("swap_words",),
     "auditing.audit": ("audit",),
+    "auditing.search": ("audit_search",),
     "auditing.measures.fairness": ("demographic_parity", "tpr_gap"),
     "auditing.measures.mdl": ("mdl",),
     "auditing.report.report": ("AuditReport",),
@@ -45,6 +46,7 @@ if TYPE_CHECKING:
     from .auditing.measures.fairness import demographic_parity, tpr_gap
     from .auditing.measures.mdl import mdl
     from .auditing.report.report import AuditReport
+    from .auditing.search import audit_search
     from .data.swaps import swap_words
     from .erasure.adapter import erasing_adapter
     from .erasure.eraser import FaRMEraser

@@ -13,10 +13,9 @@ from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer import modules
 from transformers import AutoModel
 
-from farm_hf import FaRMEraser, FaRMWarning, InputError, audit
+from farm_hf import FaRMEraser, FaRMWarning, InputError, audit, audit_search
 from farm_hf.hub.cards import model_card
 from farm_hf.hub.encoder import with_encoder
-from farm_hf.hub.eraser import save_eraser
 from farm_hf.io.encoding import Encoder
 from farm_hf.workflows.encoder_options import EncoderOptions
 from farm_hf.workflows.saved import encoder_of
@@ -55,7 +54,7 @@ def test_with_encoder_gives_erased_vectors_before_and_after_saving(
 ):
     source = make_source(modules.Normalize(), **options)
     eraser, before = fit(source, method), source.encode(TEXTS)
-    whole = with_encoder(eraser.head_, source)
+    whole = eraser.with_encoder(source)
     whole.save_pretrained("out")
     loaded = FaRMEraser.from_pretrained("out")
     for use in ("encode_query", "encode_document"):
@@ -72,7 +71,7 @@ def test_an_eraser_of_unit_vectors_gets_unit_vectors(make_source, fit):
     source = make_source()
     eraser = fit(source, normalize_embeddings=True)
     with pytest.warns(FaRMWarning, match="normalised first"):
-        whole = with_encoder(eraser.head_, source)
+        whole = eraser.with_encoder(source)
     expected = eraser.transform(source.encode(TEXTS, normalize_embeddings=True))
     np.testing.assert_allclose(whole.encode(TEXTS), expected, atol=1e-5)
 
@@ -89,7 +88,7 @@ def test_what_cannot_be_joined_is_refused(make_source, fit):
 
 
 def test_a_changed_model_is_not_saved_under_the_erasers_card(make_source, fit):
-    whole = with_encoder(fit(make_source()).head_, make_source())
+    whole = fit(make_source()).with_encoder(make_source())
     whole.append(modules.Normalize())
     with pytest.warns(FaRMWarning, match="have changed"):
         whole.save("out", create_model_card=False)
@@ -100,9 +99,9 @@ def test_every_card_holds_for_its_folder(make_source, fit, report):
     source = make_source(prompts=PROMPTS)
     eraser = fit(source)
     eraser.head_.config.fit["notes"] = ["Too few <rows>."]
-    with_encoder(eraser.head_, source, report).save("whole")
+    eraser.with_encoder(source, report=report).save("whole")
     SentenceTransformer("whole").save_pretrained("again")
-    save_eraser(FaRMEraser.from_pretrained("whole").head_, "head")
+    FaRMEraser.from_pretrained("whole").save_pretrained("head")
 
     original = source.encode_document(re.search(r"^> (.*)", card("whole"), re.MULTILINE)[1])
     expected = [eraser.transform(original[None])[0, :5], original[:5]]
@@ -123,7 +122,7 @@ def test_the_first_releases_folders_give_the_vectors_that_they_gave(make_source,
     """It gave every text the default prompt, and kept neither prompts nor audit in its config."""
     source = make_source(prompts=PROMPTS)
     eraser = fit(source)
-    with_encoder(eraser.head_, source).save("old")
+    eraser.with_encoder(source).save("old")
     config = json.loads(Path("old/config.json").read_text())
     del config["prompts"], config["check"]
     Path("old/config.json").write_text(json.dumps(config))
@@ -132,7 +131,7 @@ def test_the_first_releases_folders_give_the_vectors_that_they_gave(make_source,
     np.testing.assert_allclose(
         encoder_of(old, "old").encode(TEXTS), source.encode(TEXTS), atol=1e-6
     )
-    save_eraser(old.head_, "head")
+    old.save_pretrained("head")
     assert ModelCard(card("head")).data.eval_results and "SentenceTransformer" not in card("head")
 
 
@@ -150,8 +149,8 @@ def test_prompts_are_used_and_saved(make_source, fit, own, default, given, expec
     encoder, plain = Encoder("source", "cpu", *given), make_source()
     eraser = fit(encoder.sentence_transformer)
     eraser.head_.config.encoder = "source"
-    with_encoder(eraser.head_, encoder.sentence_transformer).save("out")
-    save_eraser((loaded := FaRMEraser.from_pretrained("out")).head_, "head")
+    eraser.with_encoder(encoder.sentence_transformer).save("out")
+    (loaded := FaRMEraser.from_pretrained("out")).save_pretrained("head")
     vectors = [plain.encode([prompt + text for text in TEXTS]) for prompt in expected]
     for each in (encoder, encoder_of(loaded, "out"), encoder_of(loaded, "head")):
         found = [each.encode_queries(TEXTS), each.encode(TEXTS)]
@@ -162,12 +161,12 @@ def test_prompts_are_used_and_saved(make_source, fit, own, default, given, expec
 
 
 def test_another_encoder_or_prompt_is_noticed(make_source, fit):
-    with_encoder(fit(make_source()).head_, make_source()).save("out")
+    fit(make_source()).with_encoder(make_source()).save("out")
     eraser = FaRMEraser.from_pretrained("out")
     with pytest.warns(FaRMWarning, match="fitted with the document prompt ''"):
         encoder_of(eraser, "out", EncoderOptions(document_prompt="old "))
     with pytest.warns(FaRMWarning, match="does not give the vectors"):
-        with_encoder(eraser.head_, make_source(modules.Dense(16, 16)))
+        eraser.with_encoder(make_source(modules.Dense(16, 16)))
 
 
 @pytest.mark.parametrize("name", ["models/mine", "/gone/mine"])
@@ -177,7 +176,7 @@ def test_a_path_never_becomes_the_base_model(make_source, fit, name):
     head.config.encoder = name
     with_encoder(head, make_source()).save("out")
     shutil.rmtree("models")
-    save_eraser(FaRMEraser.from_pretrained("out").head_, "head")
+    FaRMEraser.from_pretrained("out").save_pretrained("head")
     for folder in ("out", "head"):
         assert ModelCard(card(folder)).data.base_model is None and "/mine" not in card(folder)
 
@@ -191,6 +190,15 @@ def test_the_model_index_has_what_the_hub_requires(report):
     keys = [(metric["type"], metric.get("config")) for metric in result["metrics"]]
     assert len(set(keys)) == len(keys) and ("demographic_parity", "age") in keys
     assert all(type(metric["value"]) is float for metric in result["metrics"])
+
+
+def test_a_card_quotes_a_search(blobs):
+    x, groups = blobs[0][:200], blobs[1][:200]
+    report = audit_search(x[:20] + 1, x, {"gender": groups}, relevant=range(20))
+    text = model_card("classifier", attributes=[], settings={}, report=report, remote_code=False)
+    found = {each.metric_type: each.metric_value for each in ModelCard(text).data.eval_results}
+    assert found["ndcg_at_10"] == round(report.search.relevance["ndcg@10"].after.value, 4)
+    assert found["skew_by_luck"] == round(report.search.exposure["gender"].luck, 4)
 
 
 OWN_CODE = """
@@ -217,7 +225,7 @@ def test_an_encoders_own_code_runs_only_when_trusted(encoder_dir, fit):
     with pytest.raises(InputError, match="--trust-remote-code"):
         Encoder("own")
     source = Encoder("own", trust_remote_code=True).sentence_transformer
-    whole = with_encoder(fit(source).head_, source)
+    whole = fit(source).with_encoder(source)
     whole.save("out")
     shutil.rmtree("own")
     np.testing.assert_allclose(run_snippet("out")["queries"], whole.encode(["A question?"]), 1e-5)
@@ -228,16 +236,14 @@ PUSH = """
 import numpy as np
 from sentence_transformers import SentenceTransformer
 from farm_hf import FaRMEraser, InputError
-from farm_hf.hub.encoder import with_encoder
-from farm_hf.hub.eraser import push_eraser
 
 source, eraser = SentenceTransformer("source"), FaRMEraser.from_pretrained("eraser")
-with_encoder(eraser.head_, source).push_to_hub("team/whole")
+eraser.with_encoder(source).push_to_hub("team/whole")
 expected = eraser.transform(source.encode(["she was good"]))
 np.testing.assert_allclose(SentenceTransformer("team/whole").encode(["she was good"]), expected, atol=1e-5)
-push_eraser(FaRMEraser.from_pretrained("team/whole").head_, "team/head")
+FaRMEraser.from_pretrained("team/whole").push_to_hub("team/head")
 try:
-    push_eraser(eraser.head_, "team/whole")
+    eraser.push_to_hub("team/whole")
 except InputError as error:
     print(error)
 """  # noqa: E501

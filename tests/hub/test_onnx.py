@@ -8,7 +8,6 @@ from sentence_transformers.sentence_transformer import modules
 from transformers import AutoTokenizer
 
 from farm_hf.hub import onnx
-from farm_hf.hub.encoder import with_encoder
 
 pytestmark = pytest.mark.filterwarnings("ignore::farm_hf.FaRMWarning")
 
@@ -33,7 +32,7 @@ def test_one_graph_from_token_ids(make_source, fit, cli, sentences, monkeypatch)
         modules.Dense(16, 12), modules.Normalize(), prompts=prompts, truncate_dim=8
     )
     eraser = fit(source, "weave")
-    with_encoder(eraser.head_, source).save("out")
+    eraser.with_encoder(source).save("out")
     monkeypatch.setattr(onnx, "_MOST_BYTES", 0)  # as for a model of several GB
     status, printed = cli("export", "out", "--output", "e.onnx", "--with-encoder")
     assert status == 0 and Path("e.onnx.data").exists(), printed
@@ -69,7 +68,7 @@ def test_a_graph_that_is_wrong_is_not_saved(make_source, fit, cli, monkeypatch):
 def test_mistakes_get_one_message(make_source, fit, cli, encoder_dir, monkeypatch):
     source = make_source(include_prompt=False, prompts={"query": "the "})
     (eraser := fit(source)).save_pretrained("head")
-    with_encoder(eraser.head_, source).save("whole")
+    eraser.with_encoder(source).save("whole")
     Path("old.onnx").write_text("mine")
     for arguments, message in [
         (["head", "--output", "e.bin"], "ends in .onnx"),

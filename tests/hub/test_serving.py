@@ -11,7 +11,6 @@ from sentence_transformers import SentenceTransformer
 from transformers import AutoModel, pipeline
 
 from farm_hf import FaRMDebiasingHead, FaRMEraser, InputError
-from farm_hf.hub.encoder import with_encoder
 
 from ..conftest import ROOT
 
@@ -20,7 +19,7 @@ from ..conftest import ROOT
 def saved(make_source, fit):
     source = make_source(prompts={"query": "the "})
     eraser = fit(source)
-    with_encoder(eraser.head_, source).save("erased")
+    eraser.with_encoder(source).save("erased")
     return source, eraser
 
 

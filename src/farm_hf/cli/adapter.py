@@ -1,10 +1,11 @@
 """`farm-hf adapter`."""
 
-from typing import Any
+import textwrap
+
+from typer import echo
 
 from ..workflows.adapter_options import AdapterOptions
 from . import options as o
-from .console import show_report
 
 
 @o.grouped(required=())
@@ -17,5 +18,6 @@ def adapter(
     """Make a LoRA adapter that weakens an association in a language model, and audit it."""
     from ..workflows.adapter import make_adapter
 
-    report: Any = make_adapter(options, output, overwrite, device)
-    show_report(report, output)
+    for line in make_adapter(options, output, overwrite, device).verdict:
+        echo("\n" + textwrap.fill(line, 100))
+    echo(f"\nReport: {output / 'report.html'}")

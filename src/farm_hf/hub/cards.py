@@ -15,7 +15,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from ..auditing.report.report import AuditReport
-from ..auditing.report.verdict import LIMITS, probe_title
+from ..auditing.report.verdict import LIMITS, decision, probe_title
 
 # For each kind of folder: its template, its library and its task on the Hub.
 _KINDS = {
@@ -55,7 +55,7 @@ def quotation(report: AuditReport) -> dict[str, Any]:
     leaks = [found.after.leakage for found in report.attributes.values()]
     names = (name for leak in leaks if leak for name in leak.probes)
     return {
-        "verdict": list(report.verdict),
+        "verdict": [decision(report)[1], *report.verdict],
         "rows": report.rows.get("audited"),
         "probes": list(dict.fromkeys(map(probe_title, names))),
         "figures": [
@@ -147,6 +147,15 @@ def _figures(report: AuditReport) -> Iterator[Figure]:
     if kept.task_after:
         yield kept.task_metric, f"Task {kept.task_metric}", kept.task_after.value, None
     yield "neighbours_kept", "Neighbours kept within groups", kept.neighbours_kept, None
+    if report.twins:
+        yield "twin_distance", "Distance between twins", report.twins.distance.after.value, None
+    if search := report.search:
+        if ndcg := search.relevance.get("ndcg@10"):
+            queries = ", on spans of the documents as queries" if search.own_queries else ""
+            yield "ndcg_at_10", f"nDCG@10{queries}", ndcg.after.value, None
+        for name, shown in search.exposure.items():
+            yield "skew", f"Skew of the top results: {name}", shown.skew.after.value, name
+            yield "skew_by_luck", f"Skew by luck: {name}", shown.luck, name
     for name, found in report.attributes.items():
         figures: list[tuple[str, str, Any]] = []
         if leak := found.after.leakage:
@@ -155,6 +164,8 @@ def _figures(report: AuditReport) -> Iterator[Figure]:
                 ("chance", "Chance", leak.chance),
                 ("majority_rate", "Majority rate", leak.majority_rate),
             ]
+        if within := found.after.within_labels:
+            figures += [("within_labels", "Worst probe within labels", within.balanced_accuracy)]
         if below := report.encoder_leakage.get(name):
             figures += [("encoder_leakage", "Worst probe on the encoder", below.balanced_accuracy)]
         if fairness := found.after.fairness:
