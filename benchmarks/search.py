@@ -11,8 +11,7 @@ import pandas as pd
 from scipy.sparse import csr_array
 from scipy.stats import spearmanr
 
-from farm_hf import FaRMEraser, audit
-from farm_hf.auditing.search import audit_search
+from farm_hf import FaRMEraser, audit, audit_search
 from farm_hf.data.splits import hold_out
 from farm_hf.erasure.budget import STRENGTHS
 from farm_hf.workflows.collection import Asked, ndcg_scoring

@@ -6,9 +6,8 @@ import pytest
 from scipy.sparse import csr_array
 from sklearn.metrics.pairwise import cosine_similarity
 
-from farm_hf import AuditReport, InputError
+from farm_hf import AuditReport, InputError, audit_search
 from farm_hf.auditing.measures import ranking
-from farm_hf.auditing.search import audit_search
 
 
 @pytest.fixture(scope="module")

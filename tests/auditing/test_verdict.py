@@ -85,10 +85,10 @@ def test_small_groups_are_named_apart_from_the_gap_between_large_ones():
         and fairness.gaps["tpr_gap_rms"].value > 0.5
     )
     for part in (
-        "for south (2,000 rows)",
-        "for north (3,000 rows)",
-        "for west (32 rows)",
-        "100% for east (18 rows)",
+        "for south (2,000 rows in all)",
+        "for north (3,000 rows in all)",
+        "for west (32 rows in all)",
+        "100% for east (18 rows in all)",
         "false positive rates",
     ):
         assert part in report.verdict[0]

@@ -62,7 +62,7 @@ def probe_chart(found: AttributeAudit) -> str:
     axes.axhline(100 * leak.noise_floor, color="#b3261e", linestyle=":", linewidth=1, label="luck")
     axes.set_xticks(
         range(len(leak.probes)),
-        [fill(probe_title(name), 12) for name in leak.probes],
+        [fill(probe_title(name), 10) for name in leak.probes],
         parse_math=False,
     )
     axes.set(ylabel="balanced accuracy (%)", ylim=(0, 108))

@@ -129,7 +129,8 @@ def _widest(fairness: Fairness, among: list[str] | None) -> str:
     _, name, *ends = max(candidates)
     sizes, fpr = fairness.rows or {}, fairness.by_class[name].fpr
     low, high = (
-        f"{rate:.0%} for {g}" + (f" ({sizes[g]:,} rows)" if g in sizes else "") for rate, g in ends
+        f"{rate:.0%} for {g}" + (f" ({sizes[g]:,} rows in all)" if g in sizes else "")
+        for rate, g in ends
     )
     if "tpr_gap_rms" not in fairness.gaps:
         return f"Class {name} is predicted at {low} and {high}."

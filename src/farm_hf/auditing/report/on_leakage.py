@@ -83,7 +83,7 @@ def _leakage(
     )
     if by_label is not None:
         detail += f" The label alone gives {by_label:.1%}."
-    if within and (judged is within or within.detected):
+    if within and (judged is within or within.detected) and leak.worst_probe != "within_labels":
         was = found.before.within_labels if found.before else None
         detail += f" Among rows of one label, probes reach {_figure(within, was)}"
     if exposed:

@@ -71,7 +71,8 @@ def _score(subject: str, what: str, score: Paired, form: str, beside: str, budge
     headline = {
         "harm": f"{subject} fell by {lost.value:.0%}",
         "open": f"There are too few rows to tell whether {subject.lower()} held",
-        "good": f"{subject} held",
+        "good": f"{subject} held"
+        + f", but for a loss of {lost.value:.1%}" * (lost.interval[0] > 0),
     }[grade]
     low, high = score.change.interval
     detail = (

@@ -1,9 +1,10 @@
 """Renders a report as one offline HTML page."""
 
+import re
 from typing import TYPE_CHECKING
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from ..results import Estimate
 from . import charts
@@ -21,6 +22,11 @@ def figure(value: Estimate | float | None, form: str = ".1%") -> str:
         low, high = value.interval
         return Markup(f"{value.value:{form}} <small>{low:{form}} to {high:{form}}</small>")
     return f"{value:{form}}"
+
+
+def with_flags(text: str) -> Markup:
+    """The text, escaped, with each flag as code so that no line breaks inside it."""
+    return Markup(re.sub(r"(?<!\S)--[a-z-]+", r"<code>\g<0></code>", escape(text.replace("`", ""))))
 
 
 def render(report: "AuditReport") -> str:
@@ -44,7 +50,7 @@ def render(report: "AuditReport") -> str:
         ),
         answers=answers(report),
         decision=decision(report),
-        next_step=next_step(report),
+        next_step=with_flags(next_step(report)),
         choice_chart=report.choice and charts.choice_chart(report.choice),
         sections=sections,
         probe_charts={n: charts.probe_chart(s) for n, s in sections.items() if s.after.leakage},

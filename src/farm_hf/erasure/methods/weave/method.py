@@ -74,7 +74,9 @@ class Weave(Method):
             mixing, neighbours = neighbour_terms(z, batch, torch.cat(tables, 1), implied)
             # The gap sees means and spreads over all rows, which neighbours miss: a point on GAP.
             gaps = [
-                balanced_gap(z[:, :_GAP_WIDTH], t, labels, self.eps_sq, shuffles=1, generator=random)
+                balanced_gap(
+                    z[:, :_GAP_WIDTH], t, labels, self.eps_sq, shuffles=1, generator=random
+                )
                 for t in tables
             ]
             gap = torch.stack(gaps).sum()
