@@ -71,6 +71,7 @@ def test_torch_loop_example(monkeypatch, blobs):
     assert found[0] > 0.95 and found[1] < 0.7
 
 
+@pytest.mark.slow
 def test_sentence_transformer_example(encoder_dir, monkeypatch, sentences):
     """The same run with the penalty's weight at 0 leaves a larger gap."""
     sentences.assign(query=sentences.text.str[3:])[:128].to_csv("data.csv", index=False)

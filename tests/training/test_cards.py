@@ -48,7 +48,7 @@ def test_a_resumed_run_counts_all_its_steps_and_drops_an_old_audit(tmp_path):
     options = {"save_strategy": "steps", "save_steps": 1}
     trained(tmp_path, make_classifier(), ROWS, **options)
     resumed = make_trainer(tmp_path / "again", make_classifier(), ROWS, **options)
-    resumed.audit(ROWS)
+    resumed.audit(ROWS[:24])
     resumed.train(resume_from_checkpoint=str(tmp_path / "checkpoint-1"))
     assert "with_penalty | 2 " in (card := card_of(resumed)) and "not been audited" in card
 

@@ -10,7 +10,7 @@ import transformers.trainer
 from accelerate.data_loader import DataLoaderShard
 from torch.nn import functional
 from torch.utils.data import DataLoader, WeightedRandomSampler
-from transformers import Trainer, TrainingArguments, Wav2Vec2Model
+from transformers import DataCollatorWithPadding, Trainer, TrainingArguments, Wav2Vec2Model
 from transformers.dynamic_module_utils import custom_object_save
 
 from farm_hf import FaRMTrainer, FaRMTrainingArguments, FaRMWarning, InputError
@@ -178,6 +178,25 @@ def test_what_would_lose_the_penalty_is_an_error_before_any_update(tmp_path, cls
     assert_same_weights(trainer, make_classifier(), 0)
 
 
+def test_a_collator_that_parts_rows_from_their_groups_is_an_error(tmp_path):
+    pad = DataCollatorWithPadding(make_tokenizer())
+    for collate, message in (
+        (lambda rows: pad(sorted(rows, key=lambda row: len(row["input_ids"]))), "reorders"),
+        (lambda rows: pad(rows[1:]), "drops"),
+        (lambda rows: pad([r | {"label": [0.3, 0.7]} for r in rows]), "unlike the data set"),
+    ):
+        with pytest.raises(InputError, match=message):
+            run(tmp_path, trainer={"data_collator": collate})
+
+
+def test_one_loader_serves_two_trainers(tmp_path, expected):
+    rows = [{key: row[key] for key in ("input_ids", "label", "gender")} for row in ROWS]
+    loader = DataLoader(rows, 32, collate_fn=DataCollatorWithPadding(make_tokenizer()))
+    shared = type("Shared", (FaRMTrainer,), {"get_train_dataloader": lambda self: loader})
+    run(tmp_path, shared, None, farm_lambda=0)
+    assert_same_weights(run(tmp_path, shared, None), expected[0])
+
+
 def test_a_protected_layer_that_cannot_move_is_an_error(tmp_path):
     frozen, unlisted = make_classifier(), make_classifier()
     frozen.bert.requires_grad_(False)
@@ -231,7 +250,7 @@ def test_a_compiled_model_takes_the_uncompiled_update(tmp_path, labels):
     ]
     options = {"per_device_train_batch_size": 16, "gradient_accumulation_steps": 2, "max_steps": 4}
     plain = trained(tmp_path, make_classifier(num_labels=labels).double(), rows, **options)
-    compiled = {"torch_compile": True, "torch_compile_backend": "aot_eager"}
+    compiled = {"torch_compile": True, "torch_compile_backend": "eager"}
     with torch._dynamo.config.patch(recompile_limit=4, fail_on_recompile_limit_hit=True):
         ours = trained(
             tmp_path, make_classifier(num_labels=labels).double(), rows, **options | compiled

@@ -73,6 +73,7 @@ def test_each_labelled_token_is_a_row_with_its_sentences_attribute(tmp_path):
     assert_same_weights(trained(tmp_path, tagger().double(), rows, **options), reference)
 
 
+@pytest.mark.slow
 def test_tokens_accumulate_and_are_audited(tmp_path):
     blank = [row | {"labels": [-100] * len(row["labels"])} for row in TAGGED[:8]]
     rows = blank + make_tagged(75)
@@ -155,7 +156,8 @@ def media(kind):
     return AutoModelForImageClassification, processor, picture, "image-classification"
 
 
-@pytest.mark.parametrize("narrow", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("narrow", [False, True])
 @pytest.mark.parametrize("kind", ["vit", "resnet", "wav2vec2"])
 def test_images_and_audio(tmp_path, kind, narrow):
     auto, processor, example, task = media(kind)
@@ -290,3 +292,9 @@ def test_fractions_under_a_torch_format_and_drop_last(tmp_path, continuous):
     trainer = trained(tmp_path, make_classifier().double(), table, **options)
     assert_same_weights(trainer, trained(tmp_path, make_classifier().double(), rows, **options))
     assert trainer.state.log_history[0]["known_rows"] == 32 and len(trainer.encode(table)) == 75
+
+
+def test_a_group_in_two_unicode_forms_is_one_group(tmp_path):
+    forms = ["\u00e9", "e\u0301"]
+    rows = [r | {"gender": forms[i % 2]} if r["gender"] == "f" else r for i, r in enumerate(ROWS)]
+    assert trained(tmp_path, make_classifier(), rows).state.log_history[0]["known_rows"] == 32

@@ -1,5 +1,6 @@
 """Carries the protected columns from a data set to the loss, past the collator and the model."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -9,7 +10,15 @@ import numpy as np
 import pandas as pd
 import torch
 
-from ..data.attributes import Attribute, cells, percentiles, read_attribute, read_numbers, spelling
+from ..data.attributes import (
+    Attribute,
+    cells,
+    group_key,
+    percentiles,
+    read_attribute,
+    read_numbers,
+    spelling,
+)
 from ..errors import InputError, quoted, warn
 from .targets import Targets
 
@@ -81,9 +90,9 @@ class Coding:
         name, values = self.attribute.name, _plain(values)
         if self.ordered is not None:
             return percentiles(read_numbers(values, name), self.ordered)
-        codes = {group.casefold(): j for j, group in enumerate(self.attribute.groups)}
+        codes = {group_key(group): j for j, group in enumerate(self.attribute.groups)}
         keys = [
-            (spelling(value) or "").casefold() for value in _named(values, name, self.class_names)
+            group_key(spelling(value) or "") for value in _named(values, name, self.class_names)
         ]
         if any(key and key not in codes for key in keys):
             warn(
@@ -139,15 +148,31 @@ class AttributeCollator:
     columns: Sequence[str]
     codings: Sequence[Coding]
     targets: Targets
-    training: bool
 
     def __call__(self, rows: list[Mapping[str, Any]]) -> dict[str, Any]:
         rest = [{k: v for k, v in row.items() if k not in self.columns} for row in rows]
         batch = dict(self.collate(rest))
         if self.codings:
+            _require_same_rows(rest, batch)
             codes = [c.encode([row.get(c.attribute.name) for row in rows]) for c in self.codings]
             batch[KEY] = torch.tensor(np.column_stack(codes), dtype=torch.float32)
         return batch
+
+
+def _require_same_rows(rows: list[dict[str, Any]], batch: dict[str, Any]) -> None:
+    """Codes are matched with a batch by position. Its labels show if rows were moved or dropped."""
+    name = next((name for name in ("labels", "label") if name in rows[0]), None)
+    if name is None or not torch.is_tensor(labels := batch.get("labels")):
+        return
+    same = len(labels) == len(rows)
+    if same and labels.ndim == 1 and not labels.is_floating_point():
+        given, found = _plain([row[name] for row in rows]), labels.tolist()
+        same = given == found or Counter(map(str, given)) != Counter(map(str, found))
+    if not same:
+        raise InputError(
+            "The collator drops, adds or reorders rows, so they no longer match their groups. "
+            "Filter the data set beforehand, and sort in a sampler."
+        )
 
 
 def plain_loader(loader: Any) -> Any:
@@ -160,6 +185,10 @@ def plain_loader(loader: Any) -> Any:
             "batch_size or a batch_sampler."
         )
     return inner
+
+
+def has_attributes(loader: Any) -> bool:
+    return isinstance(collator_of(loader), AttributeCollator)
 
 
 def collator_of(loader: Any) -> AttributeCollator:

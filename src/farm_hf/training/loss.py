@@ -43,7 +43,7 @@ class Loss:
         self.plan = plan = Plan.of(args, task.gaps == "rates", loss_func)
         self.penalty = Regulariser(args, plan, codings, _MOST_TOKENS if per_token else None)
         stored, owners = self.targets.stored(labels)
-        self._strata = task.strata(_table(stored))
+        self._strata, self._columns = task.strata(_table(stored)), _table(stored).shape[1]
         cells = self._strata(_table(stored))
         self._weights = [
             Weights(coding, coding.attribute.memberships()[owners], cells, plan.feedback)
@@ -72,6 +72,11 @@ class Loss:
         owners = self.targets.owners(labels)
         labels = self.targets.rows(labels, labels)
         values = (labels.double() if labels.is_floating_point() else labels).numpy()
+        if _table(values).shape[1] != self._columns:
+            raise InputError(
+                f"The collator makes labels of shape {values.shape}, unlike the data set's. The "
+                "groups are compared within each label, so mix or smooth labels in compute_loss."
+            )
         return Rows(batch[KEY].cpu().numpy()[owners], values, self._strata(_table(values)))
 
     def weights(self, batch: Batch, rows: Rows, tallies: dict[str, Any]) -> Tensor | None:

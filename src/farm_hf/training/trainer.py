@@ -26,6 +26,7 @@ from .columns import (
     AttributeCollator,
     Coding,
     collator_of,
+    has_attributes,
     plain_loader,
     read_columns,
     require_columns,
@@ -114,10 +115,7 @@ class FaRMTrainer(PublishingTrainer):
     def _with_attributes(self, loader: Any, training: bool, dataset: Any = None) -> Any:
         """Make any loader's batches carry the protected columns."""
         inner = plain_loader(loader)
-        if isinstance(collate := inner.collate_fn, AttributeCollator):
-            if collate.training or not training:
-                return loader
-            collate = collate.collate
+        collate = inner.collate_fn.collate if has_attributes(loader) else inner.collate_fn
         if dataset is None:
             shard = isinstance(inner.dataset, IterableDatasetShard)
             dataset = inner.dataset.dataset if shard else inner.dataset
@@ -133,7 +131,7 @@ class FaRMTrainer(PublishingTrainer):
             self._steps.loss = Loss(self.args, self.model, codings, self._label, labels, own)
             self._settle_problem_type(self._steps.loss.targets)
         targets = Targets.of(self.model, labels)
-        inner.collate_fn = AttributeCollator(collate, self._protected, codings, targets, training)
+        inner.collate_fn = AttributeCollator(collate, self._protected, codings, targets)
         return loader
 
     def _settle_problem_type(self, targets: Targets) -> None:
@@ -147,11 +145,18 @@ class FaRMTrainer(PublishingTrainer):
 
     def train(self, *args: Any, **kwargs: Any) -> Any:
         self._audited, theirs = None, self.get_train_dataloader
+
+        def get_train_dataloader() -> DataLoader:
+            self._steps.loss = None
+            loader = theirs()
+            ready = self._steps.loss and has_attributes(loader)
+            return loader if ready else self._with_attributes(loader, True)
+
         self.add_callback(self._steps)
         try:
             with (
                 self._in_front_of_overrides(),
-                patched(self, get_train_dataloader=lambda: self._with_attributes(theirs(), True)),
+                patched(self, get_train_dataloader=get_train_dataloader),
             ):
                 return super().train(*args, **kwargs)
         finally:
@@ -252,7 +257,9 @@ class FaRMTrainer(PublishingTrainer):
         ignore_keys: list[str] | None = None,
         metric_key_prefix: str = "eval",
     ) -> EvalLoopOutput:
-        outputs = self._outputs_for(self.model, self._with_attributes(dataloader, False))
+        if not has_attributes(dataloader):
+            self._with_attributes(dataloader, False)
+        outputs = self._outputs_for(self.model, dataloader)
         with self._in_front_of_overrides(), patched(self, _outputs=outputs):
             result = super().evaluation_loop(
                 dataloader, description, prediction_loss_only, ignore_keys, metric_key_prefix

@@ -23,7 +23,8 @@ from ..saving import check_folder, staged_folder
 from ..tasks import Task, read_task
 from ..training.arguments import FaRMTrainingArguments
 from ..training.trainer import FaRMTrainer
-from .inputs import Rows, save_report
+from .filing import save_report
+from .inputs import Rows
 from .options import DataOptions
 from .schedule import ByLength, Schedule
 from .train_options import TrainOptions
