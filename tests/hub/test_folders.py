@@ -76,6 +76,14 @@ def test_an_eraser_of_unit_vectors_gets_unit_vectors(make_source, fit):
     np.testing.assert_allclose(whole.encode(TEXTS), expected, atol=1e-5)
 
 
+def test_an_encoder_in_half_precision(make_source, fit):
+    eraser = fit(source := make_source(), "weave")
+    expected = eraser.transform(source.encode(TEXTS))
+    eraser.with_encoder(source.bfloat16()).save("out")
+    np.testing.assert_allclose(SentenceTransformer("out").encode(TEXTS), expected, atol=0.1)
+    assert FaRMEraser.from_pretrained("out").head_.dtype == torch.float32
+
+
 def test_what_cannot_be_joined_is_refused(make_source, fit):
     head = fit(make_source()).head_
     with pytest.raises(InputError, match="needs a SentenceTransformer"):
@@ -113,6 +121,8 @@ def test_every_card_holds_for_its_folder(make_source, fit, report):
         assert "from_pretrained" not in card(folder)
         erased = eraser.transform(source.encode_query(["A question?"]))
         np.testing.assert_allclose(run_snippet(folder)["queries"], erased, atol=1e-5)
+    AutoModel.from_pretrained("whole").save_pretrained("bare")
+    assert not Path("bare/README.md").exists()
     vector = torch.arange(16).cos()
     erased = run_snippet("head", vectors=vector[None])["erased"][0].detach()
     np.testing.assert_allclose(check_values("head")[2:], [erased[:5], vector[:5]], atol=1e-5)
