@@ -62,7 +62,9 @@ COLUMNS = {
     "ours_mb": ("16 × 16, MB", ".0f"),
     "memory": ("memory / plain", ".2f"),
 }
-_MARKED = re.compile(r"(<!-- table (\w+):? ?([\w ]*) -->\n).*?(<!-- end -->)", re.DOTALL)
+_MARKED = re.compile(
+    r"(<!-- table (\w+):? ?([\w ]*)(?:; (.*?))? -->\n).*?(<!-- end -->)", re.DOTALL
+)
 
 
 def runs(store: Store, experiment: str) -> tuple[pd.DataFrame, list[str]]:
@@ -72,9 +74,18 @@ def runs(store: Store, experiment: str) -> tuple[pd.DataFrame, list[str]]:
     return pd.DataFrame([record["figures"] | record["key"] for record in records]), keys
 
 
-def table(store: Store, experiment: str, columns: list[str] | None = None) -> str:
-    """Means over seeds. The worst probe also has its standard deviation, if there are several."""
+def table(
+    store: Store, experiment: str, columns: list[str] | None = None, only: str | None = None
+) -> str:
+    """Means over seeds. The worst probe also has its standard deviation, if there are several.
+
+    `only` chooses rows, as in "data=dialect; method=original|LEACE".
+    """
     frame, keys = runs(store, experiment)
+    for condition in only.split("; ") if only and not frame.empty else ():
+        key, values = condition.split("=")
+        frame = frame[frame[key].astype(str).isin(values.split("|"))]
+        keys = keys if "|" in values else [each for each in keys if each != key]
     if frame.empty:
         return "Not run.\n"
     if "accuracy" in frame:
@@ -186,7 +197,7 @@ def render(store: Store, into_docs: bool) -> None:
 
 
 def filled(text: str, store: Store) -> str:
-    """`text` with a fresh table after each `<!-- table EXPERIMENT: COLUMNS -->`."""
+    """`text` with a fresh table after each `<!-- table EXPERIMENT: COLUMNS; ONLY -->`."""
     return _MARKED.sub(
-        lambda mark: mark[1] + table(store, mark[2], mark[3].split()) + mark[4], text
+        lambda mark: mark[1] + table(store, mark[2], mark[3].split(), mark[4]) + mark[5], text
     )

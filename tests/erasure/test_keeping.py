@@ -1,5 +1,7 @@
 """Keeping a label, choosing by a budget, twins, weights and batches."""
 
+import copy
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -218,10 +220,15 @@ def test_partial_fit_equals_one_fit_in_any_order(kept, tmp_path):
     eraser, parts = FaRMEraser("linear"), np.array_split(np.argsort(names)[::-1], 30)
     with pytest.raises(NotFittedError):
         eraser.partial_fit(x[parts[0]], **given(parts[0])).transform(x)
+    with pytest.raises(InputError, match="NaN"):
+        eraser.partial_fit(x * np.nan, **given(slice(None)))
     for rows in parts[1:]:
         eraser.partial_fit(x[rows], **given(rows))
     np.testing.assert_allclose(
         eraser.matrix_, FaRMEraser("linear").fit(x, **given(slice(None))).matrix_, atol=1e-6
+    )
+    assert eraser.head_.config.fit["rows"] == len(x) and not len(
+        copy.deepcopy(eraser)._stream.sample
     )
     eraser.save_pretrained(tmp_path)
     with pytest.raises(InputError, match="loaded eraser"):

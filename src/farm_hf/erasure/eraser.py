@@ -1,5 +1,6 @@
 """`FaRMEraser`: the scikit-learn face of the fitting methods."""
 
+import copy
 import inspect
 from dataclasses import replace
 from os import PathLike
@@ -146,7 +147,7 @@ class FaRMEraser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
                 method = self._method(choice["chosen"])
             self._finish(method.fit_apart(job), job, choice, notes)
         if self._stream.state is None:
-            del self._stream  # it holds some of the rows, and nothing can be added to this fit
+            del self._stream  # nothing can be added to this fit
         return self
 
     @available_if(lambda self: self.method == "linear" or self.strength == 0)
@@ -169,8 +170,13 @@ class FaRMEraser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
                     "A loaded eraser has no sums to add rows to. Fit a new one on all rows."
                 )
             self._stream = Stream()
-        job = self._job(X, given, whole=False)
-        fitted = method.extend(job, self._stream.state)
+        before = copy.deepcopy(vars(self._stream))
+        try:
+            job = self._job(X, given, whole=False)
+            fitted = method.extend(job, self._stream.state)
+        except InputError:
+            self._stream = Stream(**before)  # so that the batch can be repaired and given again
+            raise
         self._stream.state = fitted.state
         if fitted.facts["directions removed"]:
             self._finish(fitted, job, None, [])
@@ -313,10 +319,13 @@ class FaRMEraser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def _vectors(self, X: Any, reset: bool) -> Vectors:
         vectors = Vectors(X)
-        named = (
-            X if hasattr(X, "columns") and hasattr(X, "iloc") else np.empty((1, vectors.shape[1]))
-        )
+        framed = hasattr(X, "columns") and hasattr(X, "iloc")
+        # An array has no names to be wrong, so only its width is checked.
+        names = getattr(self, "feature_names_in_", ())
+        if not (reset or framed) and len(names) == vectors.shape[1]:
+            return vectors
         try:
+            named = X if framed else np.empty((1, vectors.shape[1]))
             validate_data(self, named, reset=reset, skip_check_array=True)
         except ValueError as error:
             raise InputError(

@@ -22,6 +22,10 @@ class Stream:
     _columns: list[str] = field(default_factory=list)
     _quantities: bool = False
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickled pipeline is not to hold any of the user's rows."""
+        return vars(self) | {"sample": np.empty(0), "_lots": np.empty(0)}
+
     def add(
         self, vectors: Vectors, inputs: dict[str, Any], rng: np.random.Generator, whole: bool
     ) -> None:
@@ -42,7 +46,7 @@ class Stream:
         rows = np.sort(np.argsort(lots)[:_SAMPLE_ROWS])
         new = vectors.take(rows, vectors.dtype)
         sample, lots = (
-            np.concatenate([self.sample, new]) if self.rows else new,
+            np.concatenate([self.sample, new]) if len(self.sample) else new,
             np.r_[self._lots, lots[rows]],
         )
         lowest = np.argsort(lots)[:_SAMPLE_ROWS]

@@ -91,14 +91,14 @@ def compare(
     split_by: Any = None,
     fit_mask: Any = None,
     keep: bool = False,
-    more: Callable[[AuditReport, Callable], None] | None = None,
+    also_measure: Callable[[AuditReport, Callable], None] | None = None,
 ) -> Comparison:
     """Fit a copy of each eraser on half the rows, and audit them all on the other half.
 
     `erasers` maps names to scikit-learn transformers; None stands for the default method at four
     strengths, and the paper's. One whose `fit` takes `sensitive_features` gets the attributes
     so; any other gets group codes as `y`. `fit_mask` chooses the fitting rows in place of the
-    random half. With `keep`, each `FaRMEraser` that can keep `labels` does. `more(report,
+    random half. With `keep`, each `FaRMEraser` that can keep `labels` does. `also_measure(report,
     transform)` may add to each method's report, as `report.search` for instance.
     The other arguments are those of `audit`.
 
@@ -153,8 +153,8 @@ def compare(
             setup={"method": name},
             probe_original=False,
         )
-        if more:
-            more(report, np.asarray if fitted is None else fitted.transform)
+        if also_measure:
+            also_measure(report, np.asarray if fitted is None else fitted.transform)
         report.rows["fitting"] = int((~held).sum())
         table += [row | {"fit_seconds": seconds} for row in _rows(name, report)]
     return Comparison(pd.DataFrame(table), reports)
@@ -263,7 +263,7 @@ def compare_file(
             x[used],
             fit_mask=np.arange(len(used)) < len(fit),
             keep=bool(keep),
-            more=lambda report, transform: collection.measure(
+            also_measure=lambda report, transform: collection.measure(
                 report, held, transform(x[held]), transform
             ),
             **rows.audit_options(used),
