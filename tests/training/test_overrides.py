@@ -13,7 +13,12 @@ from torch.utils.data import DataLoader, WeightedRandomSampler
 from transformers import DataCollatorWithPadding, Trainer, TrainingArguments, Wav2Vec2Model
 from transformers.dynamic_module_utils import custom_object_save
 
-from farm_hf import FaRMTrainer, FaRMTrainingArguments, FaRMWarning, InputError
+from farm_hf import (
+    FaRMTrainer,
+    FaRMTrainingArguments,
+    FaRMWarning,
+    InputError,
+)
 
 from ..tiny import (
     ClassWeighted,
@@ -242,21 +247,22 @@ def test_several_gpus_in_one_process(tmp_path, monkeypatch, expected):
 @pytest.mark.slow
 @pytest.mark.parametrize("labels", [1, 2])
 def test_a_compiled_model_takes_the_uncompiled_update(tmp_path, labels):
-    torch.compiler.reset()
-    rows = [row | {"label": np.float64(row["age"] / 70)} for row in ROWS] if labels == 1 else ROWS
+    def run(**options):
+        model = make_classifier(num_labels=labels).double()
+        sizes = {"per_device_train_batch_size": 16, "gradient_accumulation_steps": 2}
+        return trained(tmp_path, model, rows, max_steps=4, **sizes, **options)
+
     rows = [
-        {"input_ids": row["input_ids"][:6], "gender": row["gender"], "label": row["label"]}
-        for row in rows[:32]
+        {"input_ids": row["input_ids"][:6], "gender": row["gender"]}
+        | {"label": np.float64(row["age"] / 70) if labels == 1 else row["label"]}
+        for row in ROWS[:32]
     ]
-    options = {"per_device_train_batch_size": 16, "gradient_accumulation_steps": 2, "max_steps": 4}
-    plain = trained(tmp_path, make_classifier(num_labels=labels).double(), rows, **options)
-    compiled = {"torch_compile": True, "torch_compile_backend": "eager"}
+    torch.compiler.reset()
     with torch._dynamo.config.patch(recompile_limit=4, fail_on_recompile_limit_hit=True):
-        ours = trained(
-            tmp_path, make_classifier(num_labels=labels).double(), rows, **options | compiled
-        )
-    assert hasattr(ours.model_wrapped, "_orig_mod")
-    assert_same_weights(ours, plain)
+        compiled = run(torch_compile=True, torch_compile_backend="eager")
+    assert hasattr(compiled.model_wrapped, "_orig_mod")
+    assert_same_weights(compiled, run())
+    assert compiled.model.config.problem_type.startswith("regression" if labels == 1 else "single")
 
 
 # Each name that we rely on and that transformers does not promise: its first parameters, and a

@@ -135,7 +135,7 @@ class FaRMTrainer(PublishingTrainer):
         return loader
 
     def _settle_problem_type(self, targets: Targets) -> None:
-        """A model sets this in its first pass, but a compiled one then computes the wrong loss."""
+        """A model sets this in its first pass, but a compiled graph can miss the change."""
         config = bare(self.model).config
         compiled = self.args.torch_compile or hasattr(self.model, "_orig_mod")
         if compiled and config.problem_type is None:
