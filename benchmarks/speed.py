@@ -22,7 +22,7 @@ from transformers import (
     TrainerCallback,
 )
 
-from farm_hf import FaRMEraser, FaRMTrainer, FaRMTrainingArguments, audit, unconstrained_objective
+from farm_hf import FaRMEraser, FaRMTrainer, FaRMTrainingArguments, unconstrained_objective
 
 from . import data, plain
 from .measures import codes
@@ -108,28 +108,6 @@ def speed_fit(run: Run) -> None:
         )
 
     run.store.once("speed_fit", {"device": DEVICE}, measure)
-
-
-def speed_audit(run: Run) -> None:
-    def measure(attribute: str) -> dict:
-        x, y = (
-            np.array(data.minilm("happydb")[:10_000]),
-            codes(data.table("happydb")[attribute])[:10_000],
-        )
-        test, found = np.random.default_rng(0).random(10_000) < 1 / 3, {}
-        ours = seconds(lambda: found.update(report=audit(x, y, test_mask=test)))
-        theirs = seconds(lambda: found.update(scores=plain.probe_scores(x, y, test)))
-        leak = found["report"].attributes["groups"].after.leakage
-        return {
-            "ours_s": ours,
-            "plain_s": theirs,
-            "share": ours / theirs,
-            "worst": leak.balanced_accuracy,
-            "plain_probes": max(found["scores"].values()),
-        }
-
-    for attribute in ("parenthood", "india"):
-        run.store.once("speed_audit", {"attribute": attribute}, partial(measure, attribute))
 
 
 def peak_memory(job: Callable[[], Any]) -> tuple[float, float, Any]:
@@ -279,6 +257,5 @@ def speed_trainer(run: Run) -> None:
 
 
 SYNTHETIC = {
-    job.__name__: job
-    for job in (speed_rates, speed_fit, speed_audit, speed_scale, speed_step, speed_trainer)
+    job.__name__: job for job in (speed_rates, speed_fit, speed_scale, speed_step, speed_trainer)
 }

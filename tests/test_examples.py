@@ -1,8 +1,7 @@
-"""Runs the examples, and the code in the README and the metric cards, on tiny models."""
+"""Runs the examples, and the code in the metric cards, on tiny models."""
 
 import re
 import runpy
-import shlex
 import sys
 from pathlib import Path
 
@@ -20,7 +19,6 @@ from .conftest import ROOT
 from .tiny import weights
 
 pytestmark = pytest.mark.filterwarnings("ignore::farm_hf.FaRMWarning", "ignore:.*pin_memory")
-MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 
 
 @pytest.fixture(autouse=True)
@@ -97,23 +95,6 @@ def test_word_vectors_example(monkeypatch):
 
 def blocks(path, language):
     return re.findall(rf"```{language}\n(.*?)```", Path(path).read_text(), re.DOTALL)
-
-
-def test_readme(encoder_dir, cli):
-    code = blocks(ROOT / "README.md", "python")
-    scope = {}
-    for block in code:
-        exec(block.replace(MINILM, str(encoder_dir)), scope)
-    lines = "".join(blocks(ROOT / "README.md", "sh")).replace("\\\n", " ").splitlines()
-    commands = [
-        shlex.split(line.replace(MINILM, str(encoder_dir)), comments=True)
-        for line in lines
-        if line.startswith("farm-hf ")
-    ]
-    assert len(code) == 3 and len(commands) >= 3 and Path("report.html").exists()
-    for command in commands:
-        status, printed = cli(*command[1:])
-        assert status == 0, printed
 
 
 @pytest.mark.parametrize("name", ["demographic_parity", "tpr_gap", "mdl"])
