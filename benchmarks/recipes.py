@@ -325,7 +325,7 @@ def collapse(run: Run) -> None:
 
 @recipe
 def cards(run: Run) -> None:
-    """Makes the two models whose cards are in `model_cards/`. Their weights are not kept."""
+    """Makes the eraser whose card is in `model_cards/`. Its weights are not kept."""
     seed, folder = run.seeds[0], data.HERE.parent / "model_cards"
     split = data.gap(seed)
     eraser = fitted(FaRMEraser(random_state=seed), split, seed)
@@ -334,11 +334,16 @@ def cards(run: Run) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         eraser.save_pretrained(scratch, report=report)
         (folder / "minilm-gap-gender-eraser.md").write_text(eraser.head_.model_card)
-        corpus = top_layer_corpus(seed)
+
+
+@recipe
+def classifier_card(run: Run) -> None:
+    """Makes the classifier whose card is in `model_cards/`. Its weights are not kept."""
+    seed, corpus = run.seeds[0], top_layer_corpus(run.seeds[0])
+    with tempfile.TemporaryDirectory() as scratch:
         (baseline, _), (trainer, rows) = (
             trained(TUNINGS[name], corpus, seed, scratch) for name in ("plain", "balanced")
         )
-        report = trainer.audit(
-            rows[corpus.split.held], baseline=baseline, test_mask=corpus.split.test_mask
-        )
-        (folder / "minilm-happydb-social-classifier.md").write_text(trainer.model.model_card)
+        trainer.audit(rows[corpus.split.held], baseline=baseline, test_mask=corpus.split.test_mask)
+    path = data.HERE.parent / "model_cards" / "minilm-happydb-social-classifier.md"
+    path.write_text(trainer.model.model_card)

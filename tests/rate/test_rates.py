@@ -146,3 +146,18 @@ def test_no_value_is_read_back_from_the_device(shape):
     z, groups = torch.empty(shape, device="meta", requires_grad=True), torch.arange(shape[0]) % 2
     for form in (groups, one_hot(groups)):
         assert torch.autograd.grad(rate_gap(z, form, check_finite=False), z)[0].shape == shape
+
+
+def test_no_copy_is_left_running_except_on_cuda():
+    """On Apple's GPUs such a copy can read a temporary that has been freed."""
+    waits = []
+
+    class Watch(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, func, types, args=(), kwargs=None):
+            if func is torch.Tensor.to:
+                waits.append(not (kwargs or {}).get("non_blocking"))
+            return func(*args, **kwargs or {})
+
+    with Watch():
+        rate_gap(torch.eye(4), torch.tensor([0, 1, 0, 1]))
+    assert waits and all(waits)

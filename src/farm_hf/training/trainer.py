@@ -215,7 +215,8 @@ class FaRMTrainer(PublishingTrainer):
     def _has_own_loss(self) -> bool:
         """Whether the loss may come from the user's code, in the trainer or in the model."""
         stock = type(bare(self.model)).__module__.startswith(("transformers.", "farm_hf."))
-        return not stock or type(self).compute_loss is not FaRMTrainer.compute_loss
+        owners = {cls for cls in type(self).__mro__ if "compute_loss" in vars(cls)}
+        return not stock or owners != {FaRMTrainer, Trainer}
 
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
         if "loss" in logs:

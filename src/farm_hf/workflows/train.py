@@ -175,5 +175,6 @@ def _arguments(
         dataloader_pin_memory=torch.cuda.is_available(),
         save_strategy="no",
         report_to="none",
+        disable_tqdm=False,  # otherwise a quiet log level prints a line for each logged step
         seed=rows.options.seed,
     )

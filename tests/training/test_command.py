@@ -1,3 +1,6 @@
+import json
+import shutil
+
 import numpy as np
 import pytest
 
@@ -38,3 +41,32 @@ def test_sorting_by_length_stays_within_each_update():
     first, second = list(sampler), list(sampler)
     assert sorted(first) == list(range(100)) and set(first[:32]) != set(second[:32])
     assert list(np.flatnonzero(np.diff(lengths[first]) < 0)) == [31, 63, 95]
+
+
+OWN_CODE = """
+from transformers import BertConfig, BertForSequenceClassification
+class OwnConfig(BertConfig):
+    model_type = "own_classifier"
+class OwnModel(BertForSequenceClassification):
+    config_class = OwnConfig
+"""
+
+
+@pytest.mark.slow
+def test_an_encoders_own_code_runs_only_when_trusted(cli, encoder_dir, sentences, tmp_path):
+    own = shutil.copytree(encoder_dir, tmp_path / "own")
+    (own / "own_code.py").write_text(OWN_CODE)
+    classes = dict.fromkeys(
+        ["AutoModel", "AutoModelForSequenceClassification"], "own_code.OwnModel"
+    )
+    config = json.loads((own / "config.json").read_text()) | {"model_type": "own_classifier"}
+    config["auto_map"] = classes | {"AutoConfig": "own_code.OwnConfig"}
+    (own / "config.json").write_text(json.dumps(config))
+    sentences[:100].to_csv(tmp_path / "text.csv")
+    command = ["train", tmp_path / "text.csv", "--model", own, "--output", tmp_path / "out"]
+    command += ["--text", "text", "--label", "label", "--protected", "gender"]
+    for flag in ("--trust-remote-code", "--no-narrow"):
+        code, printed = cli(*command)
+        assert code == 2 and flag in printed
+        command.append(flag)
+    assert cli(*command)[0] == 0 and (tmp_path / "out" / "own_code.py").exists()
