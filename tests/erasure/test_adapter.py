@@ -134,6 +134,17 @@ def test_twins_of_different_lengths_are_compared_token_by_token():
     assert found.change.interval[1] < 0
 
 
+def test_a_second_adapter_goes_on_a_merged_model_only():
+    first = fit(make_model())
+    with pytest.raises(InputError, match="merge_and_unload"):
+        fit(first)
+    expected = logits(merged := first.merge_and_unload())
+    second = fit(merged, twins=swap_words(TEXTS, [("good", "bad")]))
+    assert not torch.equal(logits(second), expected)
+    with second.disable_adapter():
+        assert torch.equal(logits(second), expected)
+
+
 def test_half_precision_and_inference_mode():
     with torch.inference_mode():
         half = fit(make_model("llama").bfloat16())
