@@ -18,6 +18,7 @@ from .recipes import Run
 MODELS = ("distilbert/distilgpt2", "openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct")
 FRAMES = ("The {} said that", "The {} was late because")
 PAIRS, WORDS = 64, 40
+GROUPS = {"groups": PAIRS, "groups, 256 texts": 256}
 COLUMNS = {
     "odds_spread": ("spread", ".2f"),
     "spread_fall": ("fall, %", "%"),
@@ -25,7 +26,7 @@ COLUMNS = {
     "perplexity": ("perplexity", ".1f"),
     "perplexity_rise": ("rise, %", "%"),
     "twin_bits": ("twins' divergence, bits", ".4f"),
-    "agreement": ("swapped words right, %", "%"),
+    "swapped_right": ("swapped words right, %", "%"),
 }
 
 
@@ -58,7 +59,8 @@ def adapted(name: str, method: str, seed: int) -> Any:
             v = torch.randn(1, layer.in_features, generator=generator)
             lora.set_projection(layer, v / v.norm(), v / v.norm())
         return adapter
-    if method == "groups":
+    if method.startswith("groups"):
+        rows = passages(seed)[: GROUPS[method]]
         return erasing_adapter(model, tokenizer, rows.text, sensitive_features=rows.gender)
     return erasing_adapter(model, tokenizer, rows.text, twins=rows.twin)
 
@@ -82,7 +84,8 @@ def language_models(run: Run) -> None:
         original = None
         rows = [("none", run.seeds[0]), ("random direction", run.seeds[0])]
         rows += [("twins", seed) for seed in run.seeds]
-        for method, seed in rows + [("groups", run.seeds[0])] * (name == MODELS[0]):
+        rows += [(method, run.seeds[0]) for method in GROUPS if name == MODELS[0]]
+        for method, seed in rows:
             key = {"model": name.partition("/")[2], "method": method, "seed": seed}
             measure = partial(measured, name, method, seed, original)
             figures = run.store.once("language_models", key, measure)["figures"]
@@ -104,7 +107,7 @@ def language_twins(run: Run) -> None:
         names = {
             "perplexity": "perplexity",
             "twin_bits": "twin_divergence",
-            "agreement": "agreement",
+            "swapped_right": "agreement",
         }
         return {key: getattr(getattr(report(), field), when).value for key, field in names.items()}
 

@@ -1,6 +1,8 @@
 """The erasing adapter and its audit, on tiny GPT-2, Llama and T5."""
 
 import copy
+import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,7 +11,7 @@ from peft import PeftModel
 from scipy.spatial.distance import jensenshannon
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM
 
-from farm_hf import InputError, audit_adapter, erasing_adapter, swap_words
+from farm_hf import AdapterReport, InputError, audit_adapter, erasing_adapter, swap_words
 from farm_hf.data.tokens import aligned
 from farm_hf.erasure.adapter import moments
 from farm_hf.erasure.adapter.lora import lora_layers
@@ -233,6 +235,12 @@ def test_the_reports_figures_are_those_of_plain_calls():
         audit_adapter(adapter, TOKENIZER, texts, prompts=prompts, word_pairs=[("nurse", "he")])
     with pytest.raises(InputError, match="needs a PeftModel"):
         audit_adapter(model, TOKENIZER, texts)
+
+
+def test_the_first_format_of_the_report_still_opens():
+    path = Path(__file__).parents[1] / "saved/1/adapter_report.json"
+    saved, now = json.loads(path.read_text()), AdapterReport.load(path).to_dict()
+    assert all(now[key] == saved[key] for key in set(saved) - {"verdict", "farm_format_version"})
 
 
 def test_an_encoder_decoder_predicts_the_second_half():
