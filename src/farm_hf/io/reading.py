@@ -103,9 +103,11 @@ def _read_arrow(path: Path, wanted: Sequence[str]) -> Iterator[Batch]:
 
 def _batch_rows(file: pq.FileMetaData) -> int:
     """More of narrow rows, for which a batch's fixed costs would show."""
-    group = file.row_group(0) if file.num_rows else None
-    values = sum(group.column(j).num_values for j in range(group.num_columns)) if group else 0
-    return batch.CHUNK_ROWS * (min(8, max(1, 1024 * group.num_rows // values)) if values else 1)
+    if not file.num_rows:
+        return batch.CHUNK_ROWS
+    group = file.row_group(0)
+    values = sum(group.column(j).num_values for j in range(group.num_columns))
+    return batch.CHUNK_ROWS * min(8, max(1, 1024 * group.num_rows // max(values, 1)))
 
 
 def _read_excel(path: Path, wanted: Sequence[str]) -> Iterator[Batch]:

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..auditing.report.report import AuditReport
 from ..data.attributes import Attribute, read_attributes, spelling
 from ..data.splits import hold_out, linked, repeated_vectors, strata, unit_codes
 from ..errors import InputError, quoted, warn
@@ -230,11 +229,3 @@ def _joined(table: pd.DataFrame, other: pd.DataFrame, name: str, other_name: str
             "and are left out."
         )
     return joined
-
-
-def save_report(report: AuditReport, notes: list[str], folder: Path) -> None:
-    for note in report.notes:
-        warn(note)
-    report.notes = list(dict.fromkeys([*notes, *report.notes]))
-    report.save_json(folder / "report.json")
-    report.save_html(folder / "report.html")
