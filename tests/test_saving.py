@@ -61,6 +61,13 @@ def test_a_report_leaves_the_users_readme_and_config(out):
     assert content(out) == mine | report
 
 
+@pytest.mark.parametrize("model", [OLD, {"adapter_config.json": "{}", "report.json": OURS}])
+def test_a_report_never_replaces_a_model(out, model):
+    save(out, model)
+    with pytest.raises(InputError, match="never replaces"):
+        check_folder(out, True, for_model=False)
+
+
 def test_an_edited_card_is_the_users(out):
     save(out, OLD)
     fill(out, {"README.md": "old, and my remarks"})

@@ -22,7 +22,7 @@ MANIFEST = ".farm-hf.json"
 _PENDING = ".farm-hf-pending"
 _OUTGOING = ".outgoing.json"
 # Loaders start from these, so they leave first and arrive last.
-_ENTRIES = ("config.json", "modules.json", "report.json", "comparison.json")
+_ENTRIES = ("config.json", "adapter_config.json", "modules.json", "report.json", "comparison.json")
 _WEIGHTS = ("config.json", "model.safetensors")
 _TOKENIZER = ("tokenizer.json", "tokenizer_config.json")
 _MODEL = ("README.md", "modules.json", *_WEIGHTS, *_TOKENIZER)
@@ -43,7 +43,9 @@ def check_file(path: str | PathLike[str], overwrite: bool) -> Path:
 def check_folder(path: str | PathLike[str], overwrite: bool, for_model: bool = True) -> Path:
     """Refuse before the work what `staged_folder` would refuse after it."""
     path = Path(path).resolve()
-    if not for_model and "config.json" in _ours(path):
+    if not for_model and any(
+        name.endswith(("config.json", ".safetensors")) for name in _ours(path)
+    ):
         raise InputError(
             f"{path} holds a model, which a report never replaces. Choose another folder."
         )
@@ -204,7 +206,11 @@ def _ours(path: Path) -> set[str]:
 def _companions(path: Path, mark: str) -> list[str]:
     """What is saved with `mark` where no manifest lists it: by 0.1, or by `save_pretrained`."""
     if mark != "config.json":
-        return {"report.json": ["report.html"]}.get(mark, ["comparison.csv", "comparison.png"])
+        beside = {
+            "report.json": ["report.html"],
+            "comparison.json": ["comparison.csv", "comparison.png"],
+        }
+        return beside.get(mark, [])
     names = ["configuration_farm.py", "modeling_farm.py", "model.safetensors"]
     index = "model.safetensors.index.json"
     names += [index, *_json(path / index).get("weight_map", {}).values()]
