@@ -76,7 +76,9 @@ def test_a_kept_quantity_survives(options):
     assert explained() < 0.6
 
 
-@pytest.mark.parametrize("options", [{"method": "linear"}, {"epochs": 3}])
+@pytest.mark.parametrize(
+    "options", [{"method": "linear"}, pytest.param({"epochs": 30}, marks=pytest.mark.slow)]
+)
 def test_many_labels_and_groups_on_a_thousand_rows(options):
     split = many_cells(0)
     x, g, y = split.x[split.fit], split.groups.group[split.fit], split.labels[split.fit]
@@ -88,7 +90,7 @@ def test_many_labels_and_groups_on_a_thousand_rows(options):
         .score(t(split.x[split.held]), split.labels[split.held])
         for t in (np.asarray, eraser.transform)
     )
-    assert after > before + 0.04
+    assert after > before + 0.08
 
 
 def test_splince_meets_its_two_constraints():
@@ -125,9 +127,10 @@ def auto(scores, **options):
 
 
 def test_auto_takes_the_strongest_within_the_budget_and_saves_its_choice(tmp_path):
-    eraser = auto([0.9, 0.9, 0.87, 0.883, 0.881, 0.5])
+    eraser = auto([0.9, 0.9, 0.87, 0.883, 0.881, 0.5, 0.883])
     assert eraser.strength_ == 0.5 and eraser.strength == "auto" and eraser.choice_["within_budget"]
-    assert auto([-10, -10, -10.9, -12, -13], max_loss=0.1).strength_ == 0.25
+    assert auto([0.9, 0.9, 0.9, 0.9, 0.5, 0.5, 0.8]).strength_ == 0.25  # 0.5 fails at full length
+    assert auto([-10, -10, -10.9, -12, -13, -10.9], max_loss=0.1).strength_ == 0.25
     x, g, _ = skewed(200)
     fixed = FaRMEraser(strength=0.5, epochs=1, random_state=0).fit(x, g)
     np.testing.assert_array_equal(eraser.transform(x), fixed.transform(x))

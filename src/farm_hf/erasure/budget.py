@@ -30,10 +30,10 @@ class OwnScoring:
         return self.score(transform)
 
 
-STRENGTHS = (0.0, 0.25, 0.5, 0.75, 1.0, 2.0, 4.0)
-# The rank decides most of the loss, and moves settle early, so a trial takes few steps. With at
-# most six of them, choosing and the final fit together cost less than three fits.
-_TRIAL_EFFORT = 0.1
+STRENGTHS = (0.0, 0.25, 0.5, 0.75, 1.0, 2.0)
+# The rank decides most of the loss, so a trial takes few steps. The trials, one check at full
+# length and the final fit together cost less than three fits.
+_TRIAL_EFFORT = 0.07
 _HELD_OUT, _MOST_SCORED, _FEWEST_SCORED = 0.3, 8_000, 40
 
 
@@ -67,9 +67,13 @@ def choose_strength(
         # One miss may be noise. After two in a row, stronger settings only lose more.
         if len(scores) > 2 and max(scores[-2:]) < floor:
             break
-    within = [
-        strength for strength, value in zip(STRENGTHS, scores, strict=False) if value >= floor
-    ]
+    # Longer fits move rows further and lose more, so the pick has to pass at full length too.
+    # Gentle moves settle sooner.
+    if pick := max(
+        (s for s, value in zip(STRENGTHS, scores, strict=False) if value >= floor), default=0
+    ):
+        scores[STRENGTHS.index(pick)] = score(fit(replace(job, effort=min(1, pick)), pick))
+    within = [s for s, value in zip(STRENGTHS, scores, strict=False) if value >= floor]
     if not within:
         warn(
             f"No strength keeps the held-out {metric} within {100 * max_loss:g}% of "

@@ -36,9 +36,9 @@ def read_queries(path: str, as_text: bool, encoding: str | None = None) -> Queri
     return Queries(ids, texts, None)
 
 
-def read_judgements(path: str) -> pd.DataFrame:
+def read_judgements(path: str, encoding: str | None = None) -> pd.DataFrame:
     """The columns `query`, `document` and `grade`."""
-    table = Source(path, _JUDGEMENT).table()
+    table = Source(path, _JUDGEMENT, encoding=encoding).table()
     query, document, score = (table[_column(table, name, path)] for name in _JUDGEMENT)
     names = {"query": [spelling(v) for v in query], "document": [spelling(v) for v in document]}
     frame = pd.DataFrame(names | {"grade": read_numbers(score, "score")}, table.index)

@@ -78,7 +78,7 @@ class Collection:
             )
             or []
         )
-        judged = read_judgements(options.qrels).query("grade > 0")
+        judged = read_judgements(options.qrels, self.rows.options.encoding).query("grade > 0")
         places = [
             judged[column].map({name: i for i, name in enumerate(names)})
             for column, names in (("query", self._queries.ids), ("document", ids))

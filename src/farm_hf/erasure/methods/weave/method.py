@@ -30,6 +30,8 @@ _POSITION_WEIGHT = 3.0
 _OUTLIERS = 128
 # A batch cannot estimate the gap of more directions than this, so it takes the main ones.
 _GAP_WIDTH = 128
+# In smaller cells of a label and a group, moves only learn the rows by heart, so they count less.
+_FULL_CELL = 200
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,12 @@ class Weave(Method):
         steps = int(np.clip(_EPOCHS * n / size, min(_FEWEST_STEPS, 20 + n // 2), _MOST_STEPS))
         steps = math.ceil(job.effort * (self.epochs * -(-n // size) if self.epochs else steps))
         weight = self.strength * partition_weight(self.partition, len(groups))
+        weight *= min(1, rows.cell_size() / _FULL_CELL) if job.task else 1
+        # Whole groups go as codes, which cost the gap one matrix for all of them.
+        compact = [
+            torch.where(g.any(1), g.argmax(1), -1).cpu() if a.values is None else g
+            for a, g in zip(job.attributes, groups, strict=True)
+        ]
         # Random sums of rows have the rows' covariance, and none of their clusters.
         noise = (
             torch.randn(2048, len(x[:4096]), generator=random).to(x)
@@ -75,9 +83,14 @@ class Weave(Method):
             # The gap sees means and spreads over all rows, which neighbours miss: a point on GAP.
             gaps = [
                 balanced_gap(
-                    z[:, :_GAP_WIDTH], t, labels, self.eps_sq, shuffles=1, generator=random
+                    z[:, :_GAP_WIDTH],
+                    each[drawn],
+                    labels,
+                    self.eps_sq,
+                    shuffles=1,
+                    generator=random,
                 )
-                for t in tables
+                for each in compact
             ]
             gap = torch.stack(gaps).sum()
             loss = (

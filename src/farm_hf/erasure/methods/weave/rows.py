@@ -58,6 +58,13 @@ class Rows:
             between=sums.directions(width),
         )
 
+    def cell_size(self) -> float:
+        """The mean number of rows in the cells of a label and a group that have any."""
+        known = [
+            (self.labels * g.shape[1] + g.argmax(1).cpu())[g.any(1).cpu()] for g in self.groups
+        ]
+        return min(len(cells) / max(1, len(cells.unique())) for cells in known)
+
     def odds(self) -> Tensor:
         """How often to draw each row. Favouring a group where it is rare hides 4 points of it."""
         odds = self.weights
