@@ -12,6 +12,8 @@ from sentence_transformers import SentenceTransformer
 
 from farm_hf import AuditReport, FaRMEraser, swap_words
 from farm_hf.workflows import collection
+from farm_hf.workflows.inputs import Rows
+from farm_hf.workflows.options import DataOptions
 
 from ..erasure.test_keeping import skewed
 
@@ -214,3 +216,9 @@ def test_the_demo_shows_a_classifier_that_stops_leaning(cli):
         before > 0.2 and after < before / 3 and "synthetic" in printed and "a male nurse" in printed
     )
     assert "Fairer, and still as useful." in printed
+
+
+def test_half_an_emoji_in_a_text_is_read():
+    Path("half.jsonl").write_text('{"text": "a \\ud83d", "g": 1}\n{"text": "b", "g": 2}\n')
+    rows = Rows(DataOptions("half.jsonl", ["g"], text="text"))
+    assert rows.texts == ["a ?", "b"] and rows.digest()

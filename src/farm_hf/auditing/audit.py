@@ -56,7 +56,8 @@ def audit(
         test_mask: (n,) booleans that choose the probes' test rows in place of a random split.
         encoder_output: The same rows in the layer below `X`, whose leakage is reported too.
         probe_original: False uses `original` only for the neighbours kept, in half the time.
-        setup: Facts to show in the report, such as {"method": ..., "model": ...}.
+        setup: Facts to show in the report, such as {"method": ..., "model": ...}. With
+            {"keep": NAME} it judges the vectors as those of an eraser that kept `labels`.
         probes: scikit-learn classifiers by name, to run beside ours on standardised features.
         threshold: A score of this or more is the positive class; 0.5 for probabilities.
         positive: That class, if the labels do not say: 1, True and "yes" do.

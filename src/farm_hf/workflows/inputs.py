@@ -85,7 +85,11 @@ class Rows:
                 )
                 frame.loc[marked, column] = None
         if options.text:
-            frame[options.text] = [spelling(cell) for cell in frame[options.text]]
+            # Half an emoji, which JSON can hold, is no text to a tokenizer.
+            texts = (spelling(cell) for cell in frame[options.text])
+            frame[options.text] = [
+                text and text.encode(errors="replace").decode() for text in texts
+            ]
             if (empty := frame[options.text].isna()).any():
                 warn(f"{empty.sum():,} rows of {Path(name).name} have no text and are left out.")
             return frame[~empty], None

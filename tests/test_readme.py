@@ -1,0 +1,62 @@
+"""Runs the README's code and commands, on tiny models."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from transformers import AutoModelForCausalLM
+
+from .conftest import ROOT
+from .tiny import make_config, make_tokenizer
+
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore::farm_hf.FaRMWarning", "ignore:.*pin_memory"),
+]
+README = (ROOT / "README.md").read_text()
+
+
+@pytest.fixture
+def blocks(tmp_path, monkeypatch, sentences, encoder_dir):
+    monkeypatch.chdir(tmp_path)
+    data = sentences[:160].assign(id=range(160))
+    data.to_csv("data.csv", index=False)
+    pd.DataFrame({"_id": data.id, "text": data.text.str[4:]}).to_json(
+        "queries.jsonl", orient="records", lines=True
+    )
+    pd.DataFrame({"query-id": data.id, "corpus-id": data.id, "score": 1}).to_csv(
+        "qrels.tsv", sep="\t", index=False
+    )
+    AutoModelForCausalLM.from_config(make_config("gpt2")).save_pretrained("tiny-gpt2")
+    make_tokenizer().save_pretrained("tiny-gpt2")
+    text = README.replace("sentence-transformers/all-MiniLM-L6-v2", str(encoder_dir))
+    text = text.replace("distilbert/distilgpt2", "tiny-gpt2")
+    return lambda language: re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
+
+
+def test_the_python(blocks):
+    scope = {}
+    for block in blocks("python"):
+        exec(block, scope)
+    assert (
+        scope["trainer"].state.global_step
+        and Path("report.html").exists()
+        and Path("my-eraser/modules.json").exists()
+    )
+
+
+def test_the_commands(blocks, cli):
+    lines = "".join(blocks("sh")).replace("\\\n", " ").splitlines()
+    commands = [shlex.split(line)[1:] for line in lines if line.startswith("farm-hf ")]
+    assert {command[0] for command in commands} == {"erase", "train", "apply", "adapter"}
+    for command in commands:
+        status, printed = cli(*command)
+        assert status == 0, printed
+        assert command[0] == "apply" or Path(command[-1], "report.html").exists()
+
+
+def test_every_link_leads_to_a_file():
+    links = re.findall(r"\]\((?!http)([^)#]+)", README)
+    assert links and all((ROOT / link).exists() for link in links)
