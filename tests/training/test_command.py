@@ -12,7 +12,7 @@ def test_a_small_file_gets_enough_updates_and_a_cpu_small_passes():
     options = TrainOptions("model", batch_size=None)
     small, large = (Schedule.of(options, count, 128, on_cpu=True) for count in (1400, 200_000))
     assert small.steps >= 100 and small.learning_rate > large.learning_rate == 5e-5
-    assert (large.rows, large.passes) == (16, 8)
+    assert (large.rows, large.passes) == (4, 32)
     assert Schedule.of(options, 200_000, 128, on_cpu=False).rows == 128
 
 

@@ -12,8 +12,9 @@ from .train_options import TrainOptions
 # With fewer updates a new classifier stays half trained; with fewer rows in each, the penalty
 # has too little to compare.
 _FEWEST_STEPS, _FEWEST_ROWS, _MOST_ROWS = 100, 16, 128
-# The activations of this many tokens take about 350 MB in MiniLM.
-_CPU_TOKENS = 2_048
+# The activations of this many tokens take about 160 MB in MiniLM; on a CPU, larger passes are
+# hardly faster, as they hold more padding.
+_CPU_TOKENS = 512
 # The usual rates suit runs of at least this many updates. A shorter run gets up to twice the rate
 # or, as adapters start from zero, four times.
 _USUAL_STEPS = 2_000
