@@ -9,16 +9,13 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import numpy as np
 import psutil
 from sklearn.linear_model import LogisticRegressionCV
-from torch import Tensor
-from torch.nn.functional import layer_norm
 from transformers import AutoTokenizer
 
-from farm_hf import AuditReport, balanced_gap
+from farm_hf import AuditReport
 
 from . import data
 from .data import MINILM
@@ -75,22 +72,6 @@ def controls(run: Run) -> None:
                     tunings = {"adversarial": adversary} | tunings
                     tunings.pop("plain", None)
                 run.tune(f"controls_{task}", corpus(seed), seed, tunings, model=model)
-
-
-def first_release(run: Run) -> None:
-    """Version 0.1.0 had no feedback, and layer-normalised each row before taking the gap.
-
-    The narrow layer is normalised anyway, so for it that loss is the row "no feedback".
-    """
-
-    def normalised(z: Tensor, *given: Any, **options: Any) -> Tensor:
-        return balanced_gap(layer_norm(z, z.shape[1:]), *given, **options)
-
-    tunings = {"version 0.1.0": Tuning("stock", {"farm_feedback": 0, "farm_lambda": 2.5})}
-    with patch("farm_hf.training.regulariser.balanced_gap", normalised):
-        for task in reversed(TASKS):
-            for seed in range(run.seeds[0], run.seeds[0] + 5):
-                run.tune(f"controls_{task}", TASKS[task](seed), seed, tunings, model="stock")
 
 
 def constrained(run: Run) -> None:
@@ -167,5 +148,5 @@ def _watched(arguments: list[str], folder: Path) -> tuple[float, float]:
 
 RECIPES = {
     recipe.__name__: recipe
-    for recipe in (controls, first_release, constrained, all_layers, dialect_erasing, train_command)
+    for recipe in (controls, constrained, all_layers, dialect_erasing, train_command)
 }

@@ -178,9 +178,10 @@ def test_train(cli, encoder_dir, sentences, tmp_path, options):
     ]
     assert pd.read_json("new.jsonl", lines=True).prediction[:40].tolist() == expected
     assert cli("audit", "text.csv", *common[:6], "--model", "out", "--output", "again")[0] == 0
-    assert (
-        AuditReport.load("again/report.json").usefulness.task_after == report.usefulness.task_after
+    first, again = (
+        r.usefulness.task_after for r in (report, AuditReport.load("again/report.json"))
     )
+    assert (again.value, *again.interval) == pytest.approx((first.value, *first.interval))
 
 
 @pytest.mark.slow

@@ -288,6 +288,7 @@ def test_the_default_loss_is_the_task_loss_plus_the_public_penalty(
     z = reference.bert(batch["input_ids"], batch["attention_mask"]).pooler_output
     groups = torch.tensor([row["gender"] == "m" for row in ROWS[:32]])
     labels, (state,) = batch["labels"] if criterion == "equalized_odds" else None, calls
+    z = functional.layer_norm(z, z.shape[1:])
     gap = balanced_gap(z, groups, labels, generator=torch.Generator().set_state(state))
     expected = stepped(reference, reference(**batch).loss + 2.5 * gap)
     torch.testing.assert_close(weights(trainer.model), expected, atol=1e-10, rtol=0)

@@ -30,7 +30,8 @@ def balanced_gap(
     would only collapse the layer. So alike groups give about 0, of either sign.
 
     Args:
-        z: Representations, (n, d). A NaN or an infinity gives a NaN, as a loss scaler needs.
+        z: Representations, (n, d). Normalise the rows of a wide layer first, as the trainer does.
+            A NaN or an infinity gives a NaN, as a loss scaler needs.
         groups: (n,) integers or (n, k) memberships. Negative, or all zeros, is unknown.
         labels: (n,) integers, negative if unknown; for a multi-label task (n, c) of 0 and 1.
         eps_sq: The precision ε². By default 3, and coarser above width 8, so that one weight

@@ -63,6 +63,8 @@ class Regulariser:
         if self._most_rows and len(z) > self._most_rows:
             drawn = np.lexsort([rng.random(len(z)), ~known])[: self._most_rows]
             z, attributes, cells = z[drawn], attributes[drawn], cells[drawn]
+        # Without this the penalty on a wide layer costs points of accuracy in some runs.
+        z = functional.layer_norm(z, z.shape[1:])
         penalty, logged = z[:0].sum(), Terms()
         for coding, numbers, weight in zip(
             self.codings, attributes.T, self.plan.lambdas, strict=True
@@ -86,7 +88,7 @@ class Regulariser:
         self, z: Tensor, coding: Coding, numbers: np.ndarray, cells: np.ndarray, generator: Any
     ) -> tuple[Tensor, Terms]:
         """The penalty in the paper's equation 4, averaged over the strata if there are several."""
-        z, eps_sq = functional.layer_norm(z, z.shape[1:]), self.args.farm_eps_sq
+        eps_sq = self.args.farm_eps_sq
         gap, totals = z[:0].sum(), dict.fromkeys(("rate", "group_rate"), z.new_zeros(()))
         for column in cells.T:
             usable = ~np.isnan(numbers) & (column >= 0)
