@@ -60,7 +60,7 @@ def test_feedback_is_bounded_and_leaves_unknown_rows_alone():
 @pytest.mark.parametrize(
     ("options", "classes", "loss_func", "expected"),
     [
-        ({}, True, False, ([1], True, True, 18)),
+        ({}, True, False, ([1], True, True, 14)),
         ({"farm_feedback": 0}, True, False, ([2.5], True, True, 0)),
         ({"farm_lambda": 0, "farm_reweight": True}, True, False, ([0], True, True, 0)),
         ({"farm_criterion": "parity"}, True, False, ([2.5], False, True, 0)),

@@ -13,7 +13,7 @@ from ..errors import InputError, quoted
 _DEFAULTS = {"balanced": (2.5, "equalized_odds"), "paper": (0.01, "parity")}
 # Feedback narrows the TPR gap for less accuracy than the rate gap does, which can then be lighter.
 # Both were chosen on the benchmarks' seeds from 100.
-_FEEDBACK, _LAMBDA_WITH_FEEDBACK = 18.0, 1.0
+_FEEDBACK, _LAMBDA_WITH_FEEDBACK = 14.0, 1.0
 _LOWER_IS_BETTER = re.compile(r"(^|_)(leakage|tpr_gap|demographic_parity|mean_\w+_gap)(_|$)")
 
 
@@ -58,7 +58,7 @@ class FaRMTrainingArguments(TrainingArguments):
     farm_feedback: float | None = _option(
         None,
         "How strongly the weights move towards groups of lower recall: a lag of 0.01 multiplies "
-        "a weight by exp(0.01 × this). By default 18 where 'balanced' reweights classes under "
+        "a weight by exp(0.01 × this). By default 14 where 'balanced' reweights classes under "
         "equalised odds with a λ above 0, and otherwise 0.",
     )
     farm_layer: str | None = _option(
