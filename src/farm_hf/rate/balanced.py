@@ -106,9 +106,10 @@ def _cell_rates(z: Tensor, cells: Tensor, weights: Tensor, scale: float) -> Tens
     """Rc, (...), over the `cells`, (..., n), each divided again by `weights`, (..., k, n)."""
     n, d = z.shape
     total = weights.sum((-2, -1)).clamp(min=1e-6)
-    # Cells can be listed without waiting for a device only if they are on the CPU.
+    # Cells can be listed without waiting for a device only if they are on the CPU. A matrix for
+    # each is then faster if it takes under a quarter of the arithmetic.
     listed = cells.unique() if cells.device.type == "cpu" else None
-    if listed is not None and len(listed) * d * d * (n + d) < n**3:
+    if listed is not None and 4 * len(listed) * d * d * (n + d) < n**3:
         weights = (cells[..., None, None, :] == listed[:, None, None]).to(z) * weights.unsqueeze(-3)
         sizes = weights.sum(-1, keepdim=True)
         moments = (z.T * (weights * scale / sizes.clamp(min=1e-6)).unsqueeze(-2)) @ z
