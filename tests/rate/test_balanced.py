@@ -1,6 +1,6 @@
 import pytest
 import torch
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from torch.nn.functional import one_hot
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -39,6 +39,8 @@ def plain_gap(z, memberships, labels, shuffles, eps_sq):
     c=st.integers(1, 4),
     soft=st.booleans(),
 )
+@example(n=60, d=2, k=3, c=2, soft=False)  # tall enough for a matrix for each cell
+@example(n=60, d=2, k=3, c=2, soft=True)
 def test_equals_the_plain_formula(n, d, k, c, soft):
     (z, groups), labels = draw(n, d, k), draw(n, 1, c, seed=1)[1]
     table = draw(n, k, seed=2)[0].detach().softmax(1) if soft else one_hot(groups, k)
