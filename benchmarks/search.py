@@ -193,9 +193,9 @@ def grep_wording(run: Run) -> None:
                 run.store.once("grep_wording", key, partial(wording, encoder, method, seed))
 
 
-def languages(method: str, seed: int) -> dict[str, float]:
+def languages(encoder: str, method: str, seed: int) -> dict[str, float]:
     """Half the pairs fit. The others are one index, where a sentence looks for its translation."""
-    frame, foreign, english = search_data.tatoeba()
+    frame, foreign, english = search_data.tatoeba(encoder)
     x, codes = (
         np.vstack([foreign, english]),
         pd.factorize(np.r_[frame.language, ["eng"] * len(frame)])[0],
@@ -218,11 +218,11 @@ def languages(method: str, seed: int) -> dict[str, float]:
 
 
 def tatoeba(run: Run) -> None:
-    for seed in run.seeds:
-        for method in ("original", "LEACE", "linear", "linear, shuffled", "weave 1"):
-            run.store.once(
-                "tatoeba", {"method": method, "seed": seed}, partial(languages, method, seed)
-            )
+    for encoder in ("mBERT", "multilingual MiniLM"):
+        for seed in run.seeds:
+            for method in ("original", "LEACE", "linear", "linear, shuffled", "weave 1"):
+                key = {"encoder": encoder, "method": method, "seed": seed}
+                run.store.once("tatoeba", key, partial(languages, encoder, method, seed))
 
 
 def _search_a_map(path: Path) -> float:

@@ -18,7 +18,8 @@ from . import data
 ENCODERS = {
     "MiniLM": (data.MINILM, "", ""),
     "e5": ("intfloat/e5-small-v2", "query: ", "passage: "),
-    "multilingual": ("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", "", ""),
+    "multilingual MiniLM": ("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", "", ""),
+    "mBERT": ("google-bert/bert-base-multilingual-cased", "", ""),
 }
 OCCUPATIONS = (
     "actor architect artist athlete author banker chef composer dancer designer doctor economist "
@@ -76,11 +77,9 @@ def grep(encoder: str) -> tuple[pd.DataFrame, dict[str, np.ndarray]]:
     }
 
 
-def tatoeba() -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
+def tatoeba(encoder: str) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
     """The first pairs of each language, and the vectors of their two sides."""
     frame = pd.read_csv(data.DATA / "tatoeba" / "tatoeba.csv.gz", keep_default_na=False)
     frame = frame.drop_duplicates("english").groupby("language").head(TATOEBA_PAIRS).reset_index()
-    sides = (
-        vectors(f"tatoeba-{side}", "multilingual", frame[side]) for side in ("text", "english")
-    )
+    sides = (vectors(f"tatoeba-{side}", encoder, frame[side]) for side in ("text", "english"))
     return frame, *sides
