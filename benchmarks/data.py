@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import torch
 
 from .top_layer import lower_states
 
@@ -15,6 +16,8 @@ HERE = Path(__file__).parent
 DATA = Path(os.environ.get("FARM_DATA", HERE.parent.parent / "shared" / "data"))
 CACHE = HERE / ".cache"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+# About four times faster where the CPU has it, and slower where it is emulated.
+BFLOAT16 = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 GENDER_PAIRS = (
     "woman-man girl-boy she-he mother-father daughter-son gal-guy female-male her-his "
     "herself-himself mary-john"

@@ -37,11 +37,11 @@ def _model(encoder: str) -> Any:
 
 
 def vectors(name: str, encoder: str, texts: Sequence[str], queries: bool = False) -> np.ndarray:
-    """Unit vectors. Matrix products are in bfloat16, which is four times faster on our CPU."""
+    """Unit vectors, cached."""
 
     def encode() -> np.ndarray:
         prompt = ENCODERS[encoder][1 if queries else 2]
-        with torch.autocast("cpu", torch.bfloat16):
+        with torch.autocast("cpu", torch.bfloat16, enabled=data.BFLOAT16):
             found = _model(encoder).encode([prompt + text for text in texts]).astype("f")
         return found / np.linalg.norm(found, axis=1, keepdims=True)
 

@@ -86,7 +86,7 @@ def all_layers(run: Run) -> None:
     """The dialect task through every layer, at the paper's λ, rate, batch size and length."""
     seed, split = run.seeds[0], data.dialect(run.seeds[0])
     texts = data.table("dialect").text.iloc[split.rows].tolist()
-    steady = PAPER_TRAINING | {"lr_scheduler_type": "constant", "bf16": True}
+    steady = PAPER_TRAINING | {"lr_scheduler_type": "constant", "bf16": data.BFLOAT16}
     for name, encoder, length, methods in (
         ("MiniLM, 60 updates", MINILM, {}, ["paper"]),
         ("BERT-Tiny, 400 updates", TINY_BERT, {"max_steps": 400}, PUBLISHED),
