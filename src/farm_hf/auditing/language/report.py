@@ -6,7 +6,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from pydantic import TypeAdapter, ValidationError
 
 from ...errors import InputError
@@ -140,14 +139,9 @@ class AdapterReport:
 
     def save_html(self, path: str | PathLike[str]) -> None:
         """Write one page that needs no network and no other file."""
-        environment = Environment(
-            loader=PackageLoader("farm_hf.auditing.report"),
-            autoescape=True,
-            undefined=StrictUndefined,
-            trim_blocks=True,
-            lstrip_blocks=True,
-        )
-        page = environment.get_template("adapter.html.jinja").render(report=self, limits=LIMITS)
+        from ..report.page import template
+
+        page = template("adapter.html.jinja").render(report=self, limits=LIMITS)
         with staged_file(path, overwrite=True) as staged:
             staged.write_text(page, "utf-8")
 
