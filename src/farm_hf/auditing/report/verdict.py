@@ -59,7 +59,7 @@ def decision(report: "AuditReport") -> tuple[Grade, str]:
         return found[0].grade, "Nothing was found on these rows."
     if not gains:
         return "warning", "No clear gain over the original."
-    gain = "Fairer" if "gap" in gains else "It gives less away"
+    gain = "Fairer" if "gap" in gains else "Less revealing"
     if "good" in useful:
         return "good", f"{gain}, and still as useful."
     return "open", f"{gain}, but what that cost was not measured."
