@@ -86,20 +86,13 @@ def all_layers(run: Run) -> None:
     """The dialect task through every layer, at the paper's λ, rate, batch size and length."""
     seed, split = run.seeds[0], data.dialect(run.seeds[0])
     texts = data.table("dialect").text.iloc[split.rows].tolist()
-    steady = PAPER_TRAINING | {"lr_scheduler_type": "constant", "bf16": data.BFLOAT16}
-    for name, encoder, length, methods in (
-        ("MiniLM, 60 updates", MINILM, {}, ["paper"]),
-        ("BERT-Tiny, 400 updates", TINY_BERT, {"max_steps": 400}, PUBLISHED),
-    ):
-        tokenizer = AutoTokenizer.from_pretrained(encoder)
-        tokens = tokenizer(texts, truncation=True, max_length=32)["input_ids"]
-        inputs, new_model = (
-            [{"input_ids": ids} for ids in tokens],
-            partial(new_classifier, encoder, 2),
-        )
-        corpus = Corpus(split, inputs, new_model, steady | length, tokenizer)
-        tunings = {method: PUBLISHED[method] for method in methods}
-        run.tune("all_layers", corpus, seed, tunings, probe=True, encoder=name)
+    steady = {"lr_scheduler_type": "constant", "max_steps": 400, "bf16": data.BFLOAT16}
+    tokenizer = AutoTokenizer.from_pretrained(TINY_BERT)
+    tokens = tokenizer(texts, truncation=True, max_length=32)["input_ids"]
+    inputs = [{"input_ids": ids} for ids in tokens]
+    new_model = partial(new_classifier, TINY_BERT, 2)
+    corpus = Corpus(split, inputs, new_model, PAPER_TRAINING | steady, tokenizer)
+    run.tune("all_layers", corpus, seed, PUBLISHED, probe=True, encoder="BERT-Tiny, 400 updates")
 
 
 def dialect_erasing(run: Run) -> None:
@@ -111,11 +104,11 @@ def dialect_erasing(run: Run) -> None:
 
 def train_command(run: Run) -> None:
     """`farm-hf train` at its defaults on 2,000 HappyDB rows, of which it holds 600 out."""
-    seed, frame = run.seeds[0], data.table("happydb")
-    rows = np.random.default_rng(seed).permutation(len(frame))[:2000]
-    fit, held = rows[:1400], rows[1400:]
+    frame = data.table("happydb")
 
-    def measure(*flags: str) -> dict[str, Any]:
+    def measure(seed: int, *flags: str) -> dict[str, Any]:
+        rows = np.random.default_rng(seed).permutation(len(frame))[:2000]
+        fit, held = rows[:1400], rows[1400:]
         x, y = data.minilm("happydb"), frame.social.to_numpy()
         frozen = LogisticRegressionCV(Cs=np.logspace(-1, 3, 5), max_iter=1000).fit(x[fit], y[fit])
         with tempfile.TemporaryDirectory() as scratch:
@@ -129,8 +122,10 @@ def train_command(run: Run) -> None:
         usage = {"peak_mb": peak_mb, "cpu_s": cpu_s}
         return figures | usage | {"frozen": float(frozen.score(x[held], y[held]))}
 
-    for name, flags in (("every weight", ()), ("--lora", ("--lora",))):
-        run.store.once("train_command", {"trained": name, "seed": seed}, partial(measure, *flags))
+    for seed in run.seeds:
+        for name, flags in (("every weight", ()), ("--lora", ("--lora",))):
+            key = {"trained": name, "seed": seed}
+            run.store.once("train_command", key, partial(measure, seed, *flags))
 
 
 def _watched(arguments: list[str], folder: Path) -> tuple[float, float]:
