@@ -1,4 +1,5 @@
 import subprocess
+from functools import partialmethod
 
 import numpy as np
 import pandas as pd
@@ -85,6 +86,7 @@ def test_the_papers_sets_on_small_files_of_their_layout(
     )
     monkeypatch.setattr(data, "DATA", tmp_path / "absent")
     # One row of each kind is enough to show that a layout is read.
+    monkeypatch.setattr(recipes.Run, "erasers", partialmethod(recipes.Run.erasers, names=["LEACE"]))
     monkeypatch.setattr(real_sets, "TUNINGS", {"paper": recipes.TUNINGS["paper"]})
     monkeypatch.setattr(real_sets, "partitions", lambda: dict([recipes.partitions().popitem()]))
 

@@ -45,6 +45,7 @@ def assert_was_trained(folder, encoder_dir, frozen=False):
     assert torch.equal(start, end) == frozen
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["plain_trainer", "farm_trainer", "lora", "two_attributes", "frozen_encoder"]
 )
@@ -84,6 +85,7 @@ def test_sentence_transformer_example(encoder_dir, monkeypatch, sentences):
     assert gaps[0] < gaps[1] and Path("out/modules.json").exists()
 
 
+@pytest.mark.slow
 def test_word_vectors_example(monkeypatch):
     words = ["she", "he", *(f"w{i}" for i in range(998))]
     pd.DataFrame(np.random.default_rng(0).normal(size=(1000, 8)), words).to_csv(

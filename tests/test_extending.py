@@ -61,6 +61,7 @@ def test_a_new_task_is_audited(added):
     assert "near accuracy is 75.0%" in str(report)
 
 
+@pytest.mark.slow
 def test_scikit_learn_classifiers_run_beside_our_probes(blobs, tmp_path):
     x, groups, tree = blobs[0][:400], blobs[1][:400], DecisionTreeClassifier(max_depth=2)
     report = audit(x, groups, probes={"$tree$ <b>": tree, "svm": LinearSVC()})

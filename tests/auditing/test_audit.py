@@ -27,6 +27,7 @@ def found(report):
     return next(iter(report.attributes.values()))
 
 
+@pytest.mark.slow
 def test_noise_is_not_called_leakage(rng):
     report = audit(rng.normal(size=(1500, 10)), rng.integers(2, size=1500))
     leak = found(report).after.leakage
@@ -59,6 +60,7 @@ def test_hidden_attributes_are_found_as_well_as_by_scikit_learn(rng, hiding):
     assert ours.mdl.compression > 1.3
 
 
+@pytest.mark.slow
 def test_a_rare_group_leaks_though_accuracy_is_near_the_majority_rate(rng):
     g = rng.random(3000) < 0.1
     x = rng.normal(size=(3000, 5)) + np.outer(g, [1.47, 0, 0, 0, 0])  # an AUC of 0.85
@@ -67,6 +69,7 @@ def test_a_rare_group_leaks_though_accuracy_is_near_the_majority_rate(rng):
     assert abs(leak.accuracy - leak.majority_rate) < 0.03
 
 
+@pytest.mark.slow
 def test_a_probe_far_below_chance_is_leakage(rng):
     g, test = rng.integers(2, size=600), np.arange(600) >= 400
     x = rng.normal(size=(600, 3)) + 5 * (g ^ test)[:, None]
@@ -74,6 +77,7 @@ def test_a_probe_far_below_chance_is_leakage(rng):
     assert leak.balanced_accuracy > 0.95 and leak.probes["linear"].flipped
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("share", [0.5, 0.1])
 def test_mdl_of_random_labels(rng, share):
     g = rng.random(1500) < share
@@ -101,6 +105,7 @@ def test_repeated_rows_and_authors_stay_on_one_side(rng):
     assert not set(units[held]) & set(units[~held]) and 0.2 < held.mean() < 0.4
 
 
+@pytest.mark.slow
 def test_intersections_and_the_label_are_audited(rng):
     a, b = rng.integers(2, size=(2, 900))
     report = audit(rng.normal(size=(900, 3)) + 4 * (a ^ b)[:, None], {"a": a, "b": b}, labels=a)
@@ -125,6 +130,7 @@ def test_odd_groups(rng):
     assert named.groups == {"f": 1, "m": 1} and named.unknown_rows == 1
 
 
+@pytest.mark.slow
 def test_continuous_attribute_and_regression(rng):
     x = rng.normal(size=(900, 4))
     report = audit(x, 40 + 9 * x[:, 0], labels=x[:, 1], continuous=True, regression=True)
@@ -132,6 +138,7 @@ def test_continuous_attribute_and_regression(rng):
     assert report.usefulness.task_metric == "r2" and report.usefulness.task_after.value > 0.99
 
 
+@pytest.mark.slow
 def test_collapsed_vectors_and_constant_predictions_are_not_praised(blobs):
     x, groups, labels = (part[:400] for part in blobs)
     report = audit(np.ones_like(x), groups, labels, original=x)

@@ -12,6 +12,7 @@ from farm_hf import InputError, audit
 from farm_hf.auditing.measures.bootstrap import shuffles
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "least"),
     [
@@ -46,6 +47,7 @@ def test_leakage_is_calibrated(case):
     assert found["alarms"] <= 0.2 if case.startswith("none") else found["alarms"] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", list(calibration.GAPS)[::2])
 def test_gaps_are_calibrated(case):
     found = calibration.rates(calibration.gap_trial, case, range(500, 530))
@@ -63,6 +65,7 @@ def test_shuffles_move_whole_units_within_their_stratum():
     ).mean() < 0.6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "change",
     [

@@ -57,6 +57,7 @@ def test_the_worst_news_comes_first_and_a_next_step_last(report, grade, opening,
     assert report.verdict[-1].startswith("Next:") and step in report.verdict[-1]
 
 
+@pytest.mark.slow
 def test_an_eraser_that_hides_the_group_and_ruins_the_task_opens_with_the_harm():
     x, g, y = skewed(1500, agree=0.5)
     report = audit(x[:, 2:], g, y, original=x)
@@ -64,6 +65,7 @@ def test_an_eraser_that_hides_the_group_and_ruins_the_task_opens_with_the_harm()
     assert "luck reaches" in str(report) and report.failures(max_loss=0.1)
 
 
+@pytest.mark.slow
 def test_a_layer_that_holds_only_the_label_is_not_blamed_for_it():
     x, g, y = skewed(1500)
     report = audit(x[:, :1], g, y)

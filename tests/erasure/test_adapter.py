@@ -75,6 +75,7 @@ def hook_projection(layer, v, means):
     layer.register_forward_pre_hook(lambda _, x: x[0] - x[0] @ a.T @ v)
 
 
+@pytest.mark.slow
 @every_model
 @pytest.mark.parametrize("source", ["twins", "rank 2", "groups"])
 def test_the_adapter_equals_a_projection_by_hooks(kind, source):

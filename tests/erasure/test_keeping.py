@@ -36,6 +36,7 @@ def downstream(transform):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{"method": "linear"}, {"epochs": 15}])
 @pytest.mark.parametrize("unknown", [0, 0.5])
 def test_a_kept_label_survives_and_the_gap_closes(options, unknown):
@@ -204,6 +205,7 @@ def test_inputs_that_do_not_suit_the_method_are_named():
             FaRMEraser(method).fit(x, **given)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kept", [False, True])
 def test_partial_fit_equals_one_fit_in_any_order(kept, tmp_path):
     x, g, y = skewed()

@@ -44,6 +44,7 @@ def test_no_penalty_is_claimed_where_none_ran(tmp_path):
         assert words in card and "lambda" not in card and "says less" not in card
 
 
+@pytest.mark.slow
 def test_a_resumed_run_counts_all_its_steps_and_drops_an_old_audit(tmp_path):
     options = {"save_strategy": "steps", "save_steps": 1}
     trained(tmp_path, make_classifier(), ROWS, **options)

@@ -284,6 +284,7 @@ def test_other_tasks_are_refused_with_their_own_reason(tmp_path):
         trained(tmp_path, tagger(), by_word)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("continuous", [[], ["gender"]])
 def test_fractions_under_a_torch_format_and_drop_last(tmp_path, continuous):
     rows = [row | {"gender": 0.1 if row["gender"] == "f" else 2 / 3} for row in make_rows(75)]

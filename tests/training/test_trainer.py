@@ -116,6 +116,7 @@ TASKS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "task"),
     [*((kind, "binary") for kind in KINDS), *(("bert", task) for task in list(TASKS)[1:])],
@@ -146,6 +147,7 @@ def test_accumulation_equals_one_large_batch(tmp_path, kind, task):
     } <= set(metrics)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["balanced", "paper"])
 def test_continuous_attribute_accumulates(tmp_path, method):
     options = {"protected_columns": ["age"], "continuous_columns": ["age"], "farm_method": method}
@@ -229,6 +231,7 @@ def test_custom_loss_without_lambda_is_the_plain_trainer(tmp_path, accumulation)
     torch.testing.assert_close(weights(ours.model), weights(stock.model), atol=1e-12, rtol=0)
 
 
+@pytest.mark.slow
 def test_kinds_of_data_set_agree(tmp_path):
     rows = [row | {"gender": row["gender"] if i % 10 == 0 else None} for i, row in enumerate(ROWS)]
     table = datasets.Dataset.from_list(rows)
@@ -303,6 +306,7 @@ def test_lambda_warms_up(tmp_path):
     ] == pytest.approx([0.5, 1, 1], rel=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("metric", ["tpr_gap", "leakage"])
 def test_the_fairest_checkpoint_is_loaded(tmp_path, metric):
     figures = iter([0.3, 0.1, 0.2])
@@ -353,6 +357,7 @@ def test_mixed_precision_and_checkpointing(tmp_path):
     assert functional.cosine_similarity(half, exact, 0) > 0.9 and not torch.equal(half, exact)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("narrow", [False, True])
 def test_lora(tmp_path, encoder_dir, narrow):
     def base():
@@ -393,6 +398,7 @@ def test_lora(tmp_path, encoder_dir, narrow):
         )
 
 
+@pytest.mark.slow
 def test_training_hides_the_attribute_and_the_card_says_so(tmp_path, encoder_dir):
     from huggingface_hub import ModelCard
 
