@@ -140,7 +140,8 @@ def _fit_and_transform(folder: str, rows: int, source: str) -> float:
         from datasets import Dataset
 
         x = Dataset.from_file(str(Path(folder, "x.arrow")))["vector"]
-    return seconds(lambda: FaRMEraser(random_state=0).fit_transform(x, np.arange(rows) % 2))
+    eraser, groups = FaRMEraser(random_state=0), np.arange(rows) % 2
+    return seconds(lambda: eraser.fit_transform(x, sensitive_features=groups))
 
 
 def speed_scale(run: Run, rows: int = 1_000_000) -> None:

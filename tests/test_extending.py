@@ -33,6 +33,7 @@ def added(tmp_path, monkeypatch):
         sys.modules.pop(name.replace("/", "."), None)
 
 
+@pytest.mark.slow
 def test_a_new_method_and_probe_reach_the_report_and_the_card(added, blobs, cli):
     x, groups = blobs[0][:400], blobs[1][:400]
     pd.DataFrame(x).add_prefix("v").assign(group=groups).to_csv("data.csv", index=False)
