@@ -47,6 +47,7 @@ def test_released_flags_stay(release):
         assert required[0] <= required[1]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*pin_memory")
 @pytest.mark.parametrize("name", farm_hf.__all__)
 def test_each_public_name_has_an_example_that_runs(name, blobs, encoder_dir, tmp_path, monkeypatch):

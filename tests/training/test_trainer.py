@@ -239,7 +239,8 @@ def test_kinds_of_data_set_agree(tmp_path):
         lambda row: {"gender": {"f": 0, "m": 1, None: -1}[row["gender"]]}
     ).cast_column("gender", datasets.ClassLabel(names=["f", "m"]))
     expected = trained(tmp_path, make_classifier().double(), rows, max_steps=3)
-    assert all(entry["rate_gap"] > 0 for entry in expected.state.log_history[:3])
+    for entry in expected.state.log_history[:3]:
+        assert entry["rate_gap"] > 0 and entry["known_rows"] < expected.args.train_batch_size
     for data in (table, coded, coded.with_format("torch"), table.to_iterable_dataset()):
         trainer = trained(tmp_path, make_classifier().double(), data, max_steps=3)
         torch.testing.assert_close(
