@@ -232,15 +232,22 @@ def test_custom_loss_without_lambda_is_the_plain_trainer(tmp_path, accumulation)
 
 
 @pytest.mark.slow
-def test_kinds_of_data_set_agree(tmp_path):
-    rows = [row | {"gender": row["gender"] if i % 3 else None} for i, row in enumerate(ROWS)]
+@pytest.mark.parametrize(
+    ("known", "counts", "penalised"),
+    [(lambda i: i % 10 == 0, [4, 3, 1], False), (lambda i: i % 3, [21, 21, 8], True)],
+    ids=["few known", "most known"],
+)
+def test_kinds_of_data_set_agree(tmp_path, known, counts, penalised):
+    rows = [row | {"gender": row["gender"] if known(i) else None} for i, row in enumerate(ROWS)]
     table = datasets.Dataset.from_list(rows)
     coded = table.map(
         lambda row: {"gender": {"f": 0, "m": 1, None: -1}[row["gender"]]}
     ).cast_column("gender", datasets.ClassLabel(names=["f", "m"]))
     expected = trained(tmp_path, make_classifier().double(), rows, max_steps=3)
-    for entry in expected.state.log_history[:3]:
-        assert entry["rate_gap"] > 0 and entry["known_rows"] < expected.args.train_batch_size
+    logged = expected.state.log_history[:3]
+    assert [entry["known_rows"] for entry in logged] == counts
+    if penalised:
+        assert all(entry["rate_gap"] > 0 for entry in logged)
     for data in (table, coded, coded.with_format("torch"), table.to_iterable_dataset()):
         trainer = trained(tmp_path, make_classifier().double(), data, max_steps=3)
         torch.testing.assert_close(
