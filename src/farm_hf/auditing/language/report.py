@@ -10,6 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from ...errors import InputError
 from ...saving import staged_file
+from ..report.environment import page_environment
 from ..results import Estimate
 
 FORMAT_VERSION = 1
@@ -139,9 +140,8 @@ class AdapterReport:
 
     def save_html(self, path: str | PathLike[str]) -> None:
         """Write one page that needs no network and no other file."""
-        from ..report.page import template
-
-        page = template("adapter.html.jinja").render(report=self, limits=LIMITS)
+        template = page_environment().get_template("adapter.html.jinja")
+        page = template.render(report=self, limits=LIMITS)
         with staged_file(path, overwrite=True) as staged:
             staged.write_text(page, "utf-8")
 

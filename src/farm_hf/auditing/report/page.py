@@ -3,11 +3,11 @@
 import re
 from typing import TYPE_CHECKING
 
-from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup, escape
 
 from ..results import Estimate
 from . import charts
+from .environment import page_environment
 from .verdict import LIMITS, answers, decision, next_step
 from .wording import GAP_NAMES, metric_style, probe_title
 
@@ -29,26 +29,15 @@ def with_flags(text: str) -> Markup:
     return Markup(re.sub(r"(?<!\S)--[a-z-]+", r"<code>\g<0></code>", escape(text.replace("`", ""))))
 
 
-def template(name: str) -> Template:
-    """A page's template, which escapes all that it is given."""
-    environment = Environment(
-        loader=PackageLoader("farm_hf.auditing.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters["figure"] = figure
-    return environment.get_template(name)
-
-
 def render(report: "AuditReport") -> str:
+    environment = page_environment()
+    environment.filters["figure"] = figure
     sections = report.attributes | report.intersections
     scatters = {}
     if report.projection:
         points = [charts.embed(x, report.setup["seed"]) for x in report.projection.views]
         scatters = {a.name: charts.scatter_chart(points, a) for a in report.projection.attributes}
-    return template("report.html.jinja").render(
+    return environment.get_template("report.html.jinja").render(
         report=report,
         subject=", ".join(
             report.attributes or (report.search and report.search.exposure) or ["the vectors"]
