@@ -28,7 +28,6 @@ COLUMNS = {
     "crossed": ("intersection", "%"),
     "task": ("task", "%"),
     "task_f1": ("task F1", "%"),
-    "task_mdl": ("task MDL", ".2f"),
     "demographic_parity": ("DP", ".3f"),
     "tpr_gap_rms": ("TPR gap", "%"),
     "rank": ("effective rank", ".1f"),
