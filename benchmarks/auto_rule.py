@@ -14,10 +14,10 @@ from sklearn.datasets import load_digits
 
 from farm_hf import FaRMEraser, tpr_gap
 from farm_hf.auditing.figures import StrengthChoice
+from farm_hf.data.tasks import read_task
 from farm_hf.erasure import budget, eraser
 from farm_hf.erasure.fitting import Fitted, Method
 from farm_hf.erasure.job import Job
-from farm_hf.tasks import read_task
 
 from . import data
 from .data import Split

@@ -18,9 +18,9 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from farm_hf import FaRMEraser
+from farm_hf.cli.requests import EncoderOptions
+from farm_hf.cli.run.apply import load_step, write
 from farm_hf.io.reading import Source
-from farm_hf.workflows.apply import load_step, write
-from farm_hf.workflows.requests import EncoderOptions
 
 from .recipes import Run
 

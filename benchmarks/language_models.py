@@ -9,8 +9,8 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from farm_hf import audit_adapter, erasing_adapter, swap_words
-from farm_hf.erasure.adapter import lora
-from farm_hf.running.language import LanguageModel
+from farm_hf.language.runner import LanguageModel
+from farm_hf.running import lora
 
 from . import data
 from .recipes import Run

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from farm_hf.auditing.report.charts import AFTER, BEFORE, png, tradeoff_chart
+from farm_hf.report.charts import AFTER, BEFORE, png, tradeoff_chart
 
 from .data import HERE
 from .registry import collected

@@ -14,11 +14,11 @@ from sklearn.metrics import ndcg_score
 from transformers import AutoModel, AutoModelForSequenceClassification, AutoTokenizer
 
 from farm_hf import counterfactual_adapter, erasing_adapter, identity_terms
-from farm_hf.data.frames import Frame, inserted_frame, without_slots
-from farm_hf.data.identity import LIST_NAMES
-from farm_hf.data.terms import read_terms
 from farm_hf.data.words import whole_words
 from farm_hf.running.text_models import TextModel, text_model
+from farm_hf.terms.frames import Frame, inserted_frame, without_slots
+from farm_hf.terms.identity import LIST_NAMES
+from farm_hf.terms.term_sets import read_terms
 
 from . import data
 from .recipes import Run

@@ -12,12 +12,12 @@ from scipy.sparse import csr_array
 from scipy.stats import spearmanr
 
 from farm_hf import FaRMEraser, audit, audit_search
-from farm_hf.data.judgements import Judgements
 from farm_hf.data.splits import hold_out
 from farm_hf.erasure.budget import STRENGTHS
+from farm_hf.erasure.encoded import QueryVectors
 from farm_hf.erasure.eraser import FitContext
 from farm_hf.erasure.validation import by_queries
-from farm_hf.workflows.encoding import QueryVectors
+from farm_hf.search.judgements import Judgements
 
 from . import data, search_data
 from .baselines import Leace

@@ -19,8 +19,8 @@ import pytest
 from filelock import FileLock
 
 from farm_hf.cli.main import main
-from farm_hf.erasure.adapter import counterfactual
-from farm_hf.workflows import demo_data
+from farm_hf.cli.run import demo_data
+from farm_hf.terms import counterfactual
 
 from .conftest import ROOT
 from .tiny import make_stand_ins

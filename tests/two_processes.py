@@ -16,6 +16,7 @@ from transformers import (
 
 from farm_hf import FaRMTrainer
 
+from .rewards.rewarding import trained_on
 from .tiny import (
     ClassWeighted,
     make_classifier,
@@ -27,7 +28,6 @@ from .tiny import (
     make_trainer,
     weights,
 )
-from .training.rewarding import trained_on
 
 ROWS = make_rows(91)
 # Rows, and the accumulation steps of each of the two processes.

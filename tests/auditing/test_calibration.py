@@ -17,7 +17,7 @@ from farm_hf.auditing.statistics.bootstrap import (
     shuffles,
 )
 from farm_hf.data.groups import read_attributes
-from farm_hf.tasks.data import Data
+from farm_hf.data.tasks.data import Data
 
 
 @pytest.mark.slow

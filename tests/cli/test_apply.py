@@ -7,9 +7,9 @@ import pytest
 import torch
 
 from farm_hf import FaRMEraser
+from farm_hf.cli.files.reading import read_files
+from farm_hf.cli.requests import DataOptions
 from farm_hf.io import batch
-from farm_hf.workflows.reading import read_files
-from farm_hf.workflows.requests import DataOptions
 
 pytestmark = pytest.mark.filterwarnings("ignore::farm_hf.FaRMWarning")
 

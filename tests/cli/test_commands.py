@@ -7,10 +7,10 @@ from sentence_transformers.sentence_transformer import modules
 from transformers import pipeline
 
 from farm_hf import AuditReport, FaRMEraser
+from farm_hf.cli.files.reading import read_files
+from farm_hf.cli.files.splitting import split_files
+from farm_hf.cli.requests import DataOptions
 from farm_hf.running.encoder import Encoder
-from farm_hf.workflows.reading import read_files
-from farm_hf.workflows.requests import DataOptions
-from farm_hf.workflows.splitting import split_files
 
 pytestmark = pytest.mark.filterwarnings("ignore::farm_hf.FaRMWarning")
 

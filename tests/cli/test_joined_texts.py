@@ -5,9 +5,9 @@ import pytest
 from sentence_transformers import SentenceTransformer
 
 from farm_hf import FaRMEraser
-from farm_hf.workflows.adapter import _read
-from farm_hf.workflows.reading import read_files
-from farm_hf.workflows.requests import AdapterOptions, DataOptions
+from farm_hf.cli.files.reading import read_files
+from farm_hf.cli.requests import AdapterOptions, DataOptions
+from farm_hf.cli.run.adapter import _read
 
 from .. import interface
 

@@ -18,8 +18,8 @@ from filelock import FileLock
 from safetensors.torch import load_file, save_file
 
 from farm_hf import FaRMEraser, InputError
-from farm_hf.workflows.receipts import Receipts
-from farm_hf.workflows.shards import Process, Shards
+from farm_hf.cli.shards.receipts import Receipts
+from farm_hf.cli.shards.shards import Process, Shards
 
 from ..conftest import ROOT
 

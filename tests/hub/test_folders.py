@@ -14,11 +14,11 @@ from sentence_transformers.sentence_transformer import modules
 from transformers import AutoModel
 
 from farm_hf import FaRMEraser, FaRMWarning, InputError, audit, audit_search
+from farm_hf.cli.requests import EncoderOptions
+from farm_hf.erasure.saved import encoder_of
+from farm_hf.erasure.with_encoder import with_encoder
 from farm_hf.hub.cards import model_card
-from farm_hf.hub.encoder import with_encoder
 from farm_hf.running.encoder import Encoder
-from farm_hf.workflows.requests import EncoderOptions
-from farm_hf.workflows.saved import encoder_of
 
 from ..local_hub import local_hub
 from .conftest import TEXTS

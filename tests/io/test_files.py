@@ -8,13 +8,13 @@ import pytest
 from openpyxl import Workbook, load_workbook
 
 from farm_hf import FaRMWarning, InputError
+from farm_hf.cli.files.reading import read_files
+from farm_hf.cli.requests import DataOptions
 from farm_hf.io.batch import Batch
 from farm_hf.io.columns import vector_columns
 from farm_hf.io.numbers import read_vectors
 from farm_hf.io.reading import Source
 from farm_hf.io.writing import writer_for
-from farm_hf.workflows.reading import read_files
-from farm_hf.workflows.requests import DataOptions
 
 pytestmark = pytest.mark.filterwarnings("ignore::farm_hf.FaRMWarning")
 CLEAN = (

@@ -14,11 +14,11 @@ import pyarrow.parquet as pq
 import pytest
 
 from farm_hf import FaRMEraser, FaRMWarning, InputError
+from farm_hf.cli.files.reading import read_files
+from farm_hf.cli.requests import DataOptions
+from farm_hf.cli.run.apply import apply
 from farm_hf.io import batch
 from farm_hf.io.reading import Source
-from farm_hf.workflows.apply import apply
-from farm_hf.workflows.reading import read_files
-from farm_hf.workflows.requests import DataOptions
 
 pytestmark = pytest.mark.filterwarnings("ignore::farm_hf.FaRMWarning")
 X = np.random.default_rng(0).normal(size=(40, 4)).astype("f")

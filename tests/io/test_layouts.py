@@ -11,9 +11,9 @@ import pytest
 import torch
 
 from farm_hf import FaRMWarning, InputError
+from farm_hf.cli.files.reading import read_files
+from farm_hf.cli.requests import DataOptions
 from farm_hf.io.reading import Source
-from farm_hf.workflows.reading import read_files
-from farm_hf.workflows.requests import DataOptions
 
 pytestmark = pytest.mark.filterwarnings("ignore::farm_hf.FaRMWarning")
 X = np.random.default_rng(0).normal(size=(6, 12)).astype("f")

@@ -13,10 +13,10 @@ import pytest
 from openpyxl import Workbook, load_workbook
 
 from farm_hf import FaRMEraser, InputError
+from farm_hf.cli.run.apply import apply
 from farm_hf.io import batch
 from farm_hf.io.numbers import read_vectors
 from farm_hf.io.reading import Source
-from farm_hf.workflows.apply import apply
 
 pytestmark = pytest.mark.filterwarnings("ignore::farm_hf.FaRMWarning")
 X = np.random.default_rng(0).normal(size=(11, 4)).astype("f")

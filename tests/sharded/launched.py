@@ -14,8 +14,8 @@ from transformers import AutoModelForSequenceClassification
 
 from farm_hf import BertForFaRMClassification, BertForFaRMConfig, InputError
 
+from ..rewards.rewarding import trained_on
 from ..tiny import make_classifier, make_config, make_pairs, make_rows, make_trainer
-from ..training.rewarding import trained_on
 
 ROWS, NEW_ROWS = make_rows(75), make_rows(101, seed=1)
 CASES = ("whole", "lora", "narrow", "dropout", "bfloat16")

@@ -4,8 +4,8 @@ import shutil
 import numpy as np
 import pytest
 
-from farm_hf.workflows.requests import TrainOptions
-from farm_hf.workflows.schedule import ByLength, Schedule
+from farm_hf.cli.requests import TrainOptions
+from farm_hf.training.schedule import ByLength, Schedule
 
 
 def test_a_small_file_gets_enough_updates_and_a_cpu_small_passes():

@@ -10,16 +10,16 @@ from ..data.attributes import Attribute
 from ..data.columns import cells, cut_shares, read_weights, require_aligned
 from ..data.groups import Continuous, read_attributes
 from ..data.splits import cluster_codes
+from ..data.tasks import Task
+from ..data.tasks.data import Data
+from ..data.tasks.scores import read_scored_task
 from ..data.vectors import may_be_packed, moderate, read_whole, unpack_bits
 from ..errors import InputError
-from ..tasks import Task
-from ..tasks.data import Data
-from ..tasks.scores import read_scored_task
+from ..report.next_step import Subject
+from ..report.report import AuditReport
 from .evaluate import RunFacts, evaluate
 from .evidence import AuditSettings, Evidence
 from .observing import observe
-from .report.next_step import Subject
-from .report.report import AuditReport
 
 
 def audit(

@@ -8,13 +8,13 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from ..errors import noting
+from ..report.next_step import Subject
+from ..report.report import AuditReport, Projection
 from .evidence import Evidence
 from .figures import StrengthChoice
 from .findings import Details, Finding
 from .measures import MEASURES, Measure
 from .record import new_record
-from .report.next_step import Subject
-from .report.report import AuditReport, Projection
 
 _PLOTTED_ROWS = 600
 

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from ..data.attributes import MAX_GROUPS, Attribute, intersection
-from ..data.judgements import Judgements
 from ..data.splits import are_shared, few_values, hold_out, strata_to_split, value_codes
+from ..data.tasks import Task
+from ..data.tasks.data import Data
 from ..data.vectors import Vectors
+from ..decisions.constraint import Constraint
 from ..errors import InputError
-from ..tasks import Task
-from ..tasks.data import Data
-from .constraint import Constraint
+from ..search.judgements import Judgements
 from .findings import Details
 
 _PROBE_TEST_SHARE = 1 / 3

@@ -11,11 +11,11 @@ from functools import partial
 import numpy as np
 
 from ..data.splits import copies, hold_out, linked
+from ..data.tasks import Task
+from ..data.tasks.data import Data
+from ..data.tasks.learners import BOOSTED_TREES, LINEAR, Learner
 from ..data.vectors import may_be_packed, moderate
 from ..errors import InputError
-from ..tasks import Task
-from ..tasks.data import Data
-from ..tasks.learners import BOOSTED_TREES, LINEAR, Learner
 from .evidence import AuditSettings, Evidence, probe_test_rows
 from .parallel import together
 

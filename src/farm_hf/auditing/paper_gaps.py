@@ -6,9 +6,9 @@ import numpy as np
 
 from ..data.columns import require_aligned
 from ..data.groups import read_attributes
+from ..data.tasks import read_task
+from ..data.tasks.data import Data
 from ..errors import InputError
-from ..tasks import read_task
-from ..tasks.data import Data
 from .figures import Fairness
 from .statistics.summary_gaps import summary_gaps
 

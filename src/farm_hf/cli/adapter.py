@@ -4,10 +4,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ..workflows.requests import AdapterOptions
 from .console import show_lines
 from .grouping import grouped
 from .options import DATA, ENCODER, DestinationGroup, column, file
+from .requests import AdapterOptions
 
 _ADAPTER = {
     "data": Argument(help="A table of texts, or a .txt file with one on each line."),
@@ -37,6 +37,6 @@ _ADAPTER = {
 @grouped()
 def adapter(options: Annotated[AdapterOptions, _ADAPTER], to: DestinationGroup) -> None:
     """Make a LoRA adapter that weakens an association in a language model, and audit it."""
-    from ..workflows.adapter import make_adapter
+    from .run.adapter import make_adapter
 
     show_lines(make_adapter(options, to).verdict, to.output)

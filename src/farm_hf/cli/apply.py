@@ -34,7 +34,7 @@ def apply(
     ] = None,
 ) -> None:
     """Run a saved eraser or classifier over a file or a folder of shards, of any size."""
-    from ..workflows.apply import apply as run
+    from .run.apply import apply as run
 
     rows = run(
         data,

@@ -24,11 +24,11 @@ def audit(
 ) -> None:
     """Measure what vectors, predictions or a model give away, or how a model reacts to --terms."""
     if how.terms or how.templates:
-        from ..workflows.terms import audit_file_terms
+        from .run.terms import audit_file_terms
 
         return show_report(
             audit_file_terms(rows, model, how, search, running, limits, to), to.output
         )
-    from ..workflows.audit import audit_file
+    from .run.audit import audit_file
 
     show_report(audit_file(rows, model, search, running, limits, to), to.output)

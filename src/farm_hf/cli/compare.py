@@ -27,7 +27,7 @@ def compare(
     ] = None,
 ) -> None:
     """Draw leakage against meaning kept, for weave, codebooks and the paper's method."""
-    from ..workflows.compare import compare_file
+    from ..erasure.compare import compare_file
 
     others = {name.rpartition(":")[2]: load_transformer(name) for name in transformer or []}
     echo(compare_file(rows, model, keep, others, search, running, to))

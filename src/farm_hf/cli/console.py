@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from typer import Exit, echo
 
 if TYPE_CHECKING:
-    from ..auditing.report.report import AuditReport
+    from ..report.report import AuditReport
 
 _MOST_FAILURES = 8
 

@@ -4,10 +4,10 @@ from typing import Annotated
 
 from typer import Option
 
-from ..workflows.requests import RuleOptions
 from .console import show_report
 from .grouping import grouped
 from .options import AUDIT_ONLY, ENCODER, DataGroup, DestinationGroup, LimitsGroup
+from .requests import RuleOptions
 
 _RULE = {
     "model": Option(metavar="NAME", help="For --text: an encoder, or a finished classifier."),
@@ -25,6 +25,6 @@ def constrain(
     rows: DataGroup, how: Annotated[RuleOptions, _RULE], limits: LimitsGroup, to: DestinationGroup
 ) -> None:
     """Fit a classifier that meets a stated gap on half the rows, audit it, and save both."""
-    from ..workflows.constrain import constrain as run
+    from .run.constrain import constrain as run
 
     show_report(run(rows, how, limits, to), to.output)

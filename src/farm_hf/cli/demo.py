@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option, echo
 
 from ..errors import noting
-from ..workflows.requests import Destination
 from .console import hiding_log
 from .options import Output, Overwrite
+from .requests import Destination
 
 if TYPE_CHECKING:
-    from ..auditing.report.report import AuditReport
+    from ..report.report import AuditReport
 
 
 def demo(
@@ -28,7 +28,7 @@ def demo(
         "errors, and tests it on sentences without that skew. The sentences are synthetic, and\n"
         "real text is harder. This takes about a minute."
     )
-    from ..workflows.demo import CLASSIFIER, demonstrate
+    from .run.demo import CLASSIFIER, demonstrate
 
     with noting(lambda note: None), hiding_log():
         shown = demonstrate(model, Destination(output, overwrite))

@@ -5,7 +5,6 @@ from typing import Annotated, Literal
 from typer import Option
 
 from ..errors import InputError
-from ..workflows.requests import EraserOptions
 from .console import show_report
 from .grouping import grouped
 from .options import (
@@ -18,6 +17,7 @@ from .options import (
     Model,
     SearchGroup,
 )
+from .requests import EraserOptions
 
 
 @grouped(without=AUDIT_ONLY)
@@ -50,7 +50,7 @@ def erase(
 ) -> None:
     """Fit an eraser on half the rows, audit it on the others, and save both."""
     how = EraserOptions(keep, method, _strength(strength), epochs, codes)
-    from ..workflows.erase import erase as run
+    from .run.erase import erase as run
 
     show_report(run(rows, model, how, search, running, limits, to), to.output)
 

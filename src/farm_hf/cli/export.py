@@ -20,7 +20,7 @@ def export(
     overwrite: Overwrite = False,
 ) -> None:
     """Write a classifier as ONNX, or an eraser, alone or behind its encoder."""
-    from ..workflows.export import export as run
+    from .run.export import export as run
 
     run(model, output, with_encoder, overwrite, trust_remote_code)
     echo(f"Wrote {output}, and checked it in onnxruntime.")

@@ -6,14 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
-from ..workflows.requests import (
-    DataOptions,
-    Destination,
-    EncoderOptions,
-    Limits,
-    SearchOptions,
-    TermOptions,
-)
+from .requests import DataOptions, Destination, EncoderOptions, Limits, SearchOptions, TermOptions
 
 
 def column(text: str) -> Any:

@@ -5,10 +5,10 @@ from typing import Annotated
 
 from typer import Option
 
-from ..workflows.requests import DataOptions, Limits
 from .console import show_report
 from .grouping import grouped
 from .options import DataGroup, DestinationGroup, EncoderGroup, LimitsGroup, SearchGroup, TermGroup
+from .requests import DataOptions, Limits
 
 _TAKEN = {"data", "text", "label", "test", "split", "split_by", "seed", "encoding"}
 _TAKEN |= {"max_flips", "max_loss"}
@@ -29,6 +29,6 @@ def repair(
     steps: Annotated[int, Option(min=1, help="Updates, each on 35 short texts.")] = 150,
 ) -> None:
     """Train a model to answer alike whatever the identity term or name, and audit and save it."""
-    from ..workflows.terms import repair as run
+    from .run.terms import repair as run
 
     show_report(run(rows, model, how, steps, search, running, limits, to), to.output)

@@ -5,10 +5,10 @@ from typing import Annotated
 
 from typer import CallbackParam, Context, Option
 
-from ..workflows.requests import TrainOptions
 from .console import show_report
 from .grouping import grouped
 from .options import AUDIT_ONLY, ENCODER, DataGroup, DestinationGroup, LimitsGroup
+from .requests import TrainOptions
 
 
 def _if_given(context: Context, option: CallbackParam, value: int) -> int | None:
@@ -49,7 +49,7 @@ def train(
     to: DestinationGroup,
 ) -> None:
     """Fine-tune a classifier on 70% of the rows, audit it on the others, and save both."""
-    from ..workflows.train import train as run
+    from .run.train import train as run
 
     # A loss is measured against a plain model.
     how = how if limits.max_loss is None else replace(how, baseline=True)

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from ..data.tasks.positive import named_classes, usual_positive
 from ..errors import InputError, quoted, warn
-from ..tasks.positive import named_classes, usual_positive
 
 # For each criterion, the rows that its rates are counted among: an outcome's own, the others, all.
 CRITERIA = {

@@ -6,20 +6,20 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..auditing.constraint import Constraint
 from ..auditing.evidence import Evidence
 from ..auditing.findings import CurvePoint
 from ..data.splits import strata
+from ..data.tasks import Task
+from ..data.tasks.data import Data
+from ..data.tasks.scores import with_logits
 from ..errors import InputError, warn
 from ..hub.cards import hub_name
-from ..hub.constrained import constrained_card
 from ..models import FaRMConstrainedConfig, FaRMConstrainedModel
 from ..models.modeling_farm import AUTO_CLASSES
 from ..running.runner import Outputs
 from ..running.sites import Site
-from ..tasks import Task
-from ..tasks.data import Data
-from ..tasks.scores import with_logits
+from .card import constrained_card
+from .constraint import Constraint
 from .criteria import Aim
 from .estimators import Teaching, linear_estimator
 from .linear import LinearRuleFit, fit_linear_rule

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..auditing.findings import Sample
 from ..auditing.statistics.sample_size import more_rows
-from ..auditing.wording import listed, points, sentences
+from ..report.wording import listed, points, sentences
 from .cells import FEWEST_ROWS, RuleCells
 from .curve import NEAR, Curve
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ..auditing.wording import points
 from ..data.attributes import UNKNOWN
 from ..errors import warn
+from ..report.wording import points
 from .calibration import Calibration
 from .criteria import Aim
 from .estimators import Committee, Teaching

@@ -15,17 +15,17 @@ from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ..auditing.report.report import AuditReport
 from ..data.columns import require_aligned
 from ..data.groups import Continuous
 from ..data.splits import Split
 from ..data.vectors import Vectors
 from ..devices import choose_device
 from ..errors import InputError, noting, warn
-from ..hub.eraser import eraser_card, push_eraser, save_eraser
+from ..report.report import AuditReport
 from ..saving import staged_folder
 from . import drift
 from .budget import choose_strength
+from .card import eraser_card, push_eraser, save_eraser
 from .fitting import Fitted, Method, linear_layers
 from .heads import allocate, load_head, new_head, run_head, run_to_codes
 from .job import Job, in_column_order, read_inputs
@@ -389,7 +389,7 @@ class FaRMEraser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def with_encoder(self, model: Any, *, report: AuditReport | None = None) -> Any:
         """One `SentenceTransformer` from text to erased vectors. `model` is not changed."""
-        from ..hub.encoder import with_encoder
+        from .with_encoder import with_encoder
 
         check_is_fitted(self, "head_")
         return with_encoder(self.head_, model, report)

@@ -10,9 +10,9 @@ import torch
 from ..data.attributes import Attribute
 from ..data.columns import cells, read_numbers, read_weights
 from ..data.groups import Continuous, read_attributes
+from ..data.tasks import Task, read_task
 from ..data.vectors import Vectors
 from ..errors import InputError, quoted, warn
-from ..tasks import Task, read_task
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..data.tokens import Ids
 from ..data.vectors import changed
 from ..errors import warn
+from ..language.tokens import Ids
 
 # A twin is far from its text at this share of its mean squared distance from all texts.
 _FAR = 0.6

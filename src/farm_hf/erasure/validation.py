@@ -12,14 +12,15 @@ from ..auditing.evaluate import measure_all
 from ..auditing.evidence import AuditSettings, Evidence, SearchRun, SearchSide
 from ..auditing.figures import Estimate
 from ..auditing.findings import Figure, Finding
-from ..auditing.measures import gaps, recall, search, skill, task_score
+from ..auditing.measures import gaps, recall, skill, task_score
 from ..auditing.observing import Lessons
-from ..data.judgements import Judgements
 from ..data.splits import Split, copies, linked
+from ..data.tasks import Task
+from ..data.tasks.data import Data
 from ..data.vectors import Vectors
 from ..errors import InputError
-from ..tasks import Task
-from ..tasks.data import Data
+from ..search import measures as search
+from ..search.judgements import Judgements
 from .job import Job
 
 Transform = Callable[[Any], np.ndarray]

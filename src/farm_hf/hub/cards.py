@@ -15,7 +15,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from ..auditing.findings import Finding
-from ..auditing.report.report import CANNOT_SHOW, AuditReport
+from ..report.report import CANNOT_SHOW, AuditReport
 
 # For each kind of folder: its template, its library and its task on the Hub.
 _KINDS = {

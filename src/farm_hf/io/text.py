@@ -16,8 +16,8 @@ import pandas as pd
 import pyarrow as pa
 
 from ..errors import InputError, warn
+from ..search.marco import id_and_text_batches, is_id_and_text
 from .batch import Batch, arrow, blocks
-from .marco import id_and_text_batches, is_id_and_text
 from .numbers import is_number, parsed_vectors
 from .rows import HEADER_SEARCH, Grid, bare_batches, find_header, grid_batches
 

@@ -7,8 +7,8 @@ import datasets
 import evaluate
 
 from ..data.columns import cells, require_aligned, spelling
+from ..data.tasks.classes import class_spellings
 from ..data.vectors import Vectors
-from ..tasks.classes import class_spellings
 
 CITATION = """@article{basu-roy-chowdhury-chaturvedi-2022-learning,
   title = {Learning Fair Representations via Rate-Distortion Maximization},

@@ -10,10 +10,10 @@ from transformers import (
     AutoModelForSequenceClassification,
 )
 
+from ..data.tasks import task_of
 from ..devices import choose_device
 from ..errors import InputError
 from ..models import FaRMConstrainedModel
-from ..tasks import task_of
 from .inputs import INPUTS
 from .loading import loading, saved_json
 from .runner import Outputs, Runner

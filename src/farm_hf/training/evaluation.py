@@ -14,11 +14,11 @@ from ..auditing.statistics.summary_gaps import summary_gaps
 from ..data.attributes import Attribute
 from ..data.columns import cells, require_aligned
 from ..data.splits import hold_out, linked, repeated_vectors
+from ..data.tasks import Task, read_task
+from ..data.tasks.data import Data
+from ..data.tasks.positive import with_positive
+from ..data.tasks.scores import with_logits
 from ..data.vectors import read_whole
-from ..tasks import Task, read_task
-from ..tasks.data import Data
-from ..tasks.positive import with_positive
-from ..tasks.scores import with_logits
 from .columns import Coding
 from .outputs import GatheredOutputs
 

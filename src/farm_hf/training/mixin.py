@@ -9,13 +9,13 @@ from torch import nn
 from torch.utils.data import DataLoader, SequentialSampler
 from transformers import Trainer
 
-from ..auditing.constraint import Constraint
 from ..auditing.evaluate import RunFacts, evaluate
 from ..auditing.evidence import Evidence
-from ..auditing.report.next_step import Subject
-from ..auditing.report.report import AuditReport
+from ..decisions.constraint import Constraint
 from ..errors import InputError
 from ..hub.cards import public_name
+from ..report.next_step import Subject
+from ..report.report import AuditReport
 from ..running.sites import Site, bare
 from .columns import collator_of, require_columns
 from .evaluation import evidence_of

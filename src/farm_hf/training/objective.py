@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from ..data.attributes import Attribute
+from ..data.tasks.tokens import IGNORED
 from ..errors import InputError, quoted, warn
-from ..tasks.tokens import IGNORED
 from .arguments import FaRMTrainingArguments, LossSettings
 from .columns import KEY, Batch
 from .hooks import ClassifierHooks

@@ -12,9 +12,9 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 
 from ..data.attributes import Attribute
+from ..data.tasks.tokens import IGNORED
 from ..running.runner import Runner
 from ..running.sites import Site
-from ..tasks.tokens import IGNORED
 from .columns import KEY, Batch, Coding, for_model
 from .hooks import ClassifierHooks
 from .targets import Targets

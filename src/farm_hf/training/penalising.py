@@ -13,9 +13,9 @@ from transformers import Trainer
 from transformers.trainer_utils import EvalLoopOutput
 
 from ..data.attributes import Attribute
+from ..data.tasks.tokens import IGNORED
 from ..errors import InputError, warn
 from ..running.sites import bare
-from ..tasks.tokens import IGNORED
 from .arguments import FaRMTrainingArguments
 from .backends import is_sharded, refuse_unsupported
 from .callback import StepCallback

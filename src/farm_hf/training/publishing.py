@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 from transformers.trainer import TRAINING_ARGS_NAME
 from transformers.utils import PushInProgress
 
-from ..auditing.report.report import AuditReport
+from ..decisions.card import constrained_card
 from ..hub.cards import model_card
-from ..hub.constrained import constrained_card
 from ..models import FaRMConstrainedModel
+from ..report.report import AuditReport
 from ..running.sites import bare
 from .arguments import FaRMTrainingArguments
 from .callback import StepCallback

@@ -9,10 +9,10 @@ from torch import Tensor
 from transformers import PreTrainedModel
 
 from ..data.attributes import Attribute
+from ..data.tasks import Task, task_of
+from ..data.tasks.tokens import IGNORED, Tokens
 from ..errors import InputError, quoted
 from ..running.sites import Site, bare
-from ..tasks import Task, task_of
-from ..tasks.tokens import IGNORED, Tokens
 from .hooks import ClassifierHooks
 from .weights import RowWeights, Weights
 

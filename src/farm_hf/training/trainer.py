@@ -6,13 +6,13 @@ from typing import Any
 
 from transformers import Trainer
 
+from ..data.tasks.data import Data
+from ..data.tasks.model_classes import class_names, in_model_order
 from ..decisions.criteria import Aim
 from ..decisions.handover import Base, constrained_model
 from ..errors import InputError
 from ..models import FaRMConstrainedModel
 from ..running.sites import Site, bare
-from ..tasks.data import Data
-from ..tasks.model_classes import class_names, in_model_order
 from .backends import is_sharded
 from .columns import collator_of, require_columns
 from .evaluation import evidence_of

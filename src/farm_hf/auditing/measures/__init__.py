@@ -5,30 +5,29 @@ A measure may also return `Details` for the report's raw figures, and pass notic
 
 from collections.abc import Callable, Iterable
 
+from ...decisions import controls, target
+from ...language import measures as language
+from ...rewards import measures as rewards
+from ...search import measures as search
+from ...terms import agreement
+from ...terms import measures as terms
 from ..evidence import Evidence
 from ..findings import Details, Finding
 from . import (
-    agreement,
     auc,
     bound,
     by_group,
-    controls,
     false_positives,
     gaps,
     geometry,
     groups,
     impact,
-    language,
     leakage,
     left_out,
     matching,
     recall,
-    rewards,
-    search,
     skill,
-    target,
     task_score,
-    terms,
     trees,
     twins,
     unanswered,

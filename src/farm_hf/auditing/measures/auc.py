@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...tasks.data import Data
+from ...data.tasks.data import Data
+from ...report.wording import with_interval
 from ..evidence import Evidence, Section
 from ..figures import Estimate
 from ..findings import Details, Figure, Finding
 from ..statistics.auc import auc_estimate
 from ..statistics.counting import listed_outcomes
-from ..wording import with_interval
 from .by_group import interval_columns
 
 _TITLES = {"subgroup_auc": "subgroup AUC", "bpsn_auc": "BPSN AUC", "bnsp_auc": "BNSP AUC"}

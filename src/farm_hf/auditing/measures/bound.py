@@ -8,15 +8,15 @@ import numpy as np
 
 from ...data.attributes import Attribute
 from ...data.splits import are_shared, few_values
+from ...data.tasks.data import Data
 from ...errors import quoted
-from ...tasks.data import Data
+from ...report.wording import groups_of, sentences
 from ..evidence import Evidence, Section
 from ..figures import Estimate
 from ..findings import Check, Details, Figure, Finding, Grade, Role, Sample
 from ..probes.reading import headline_groups
 from ..probes.rows import probe_ready
 from ..statistics.tables import Tally
-from ..wording import groups_of, sentences
 from .leakage_checks import scaled_check, unprobed_checks
 
 _ASSUMPTIONS = "It assumes one row at a time, from the same kind of data and the same groups."

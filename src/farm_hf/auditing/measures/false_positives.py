@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ...report.wording import in_points
 from ..evidence import Evidence
 from ..findings import Check, Figure, Finding
 from ..statistics.counting import GroupRates, by_class, false_positives
 from ..statistics.tiers import Tiers
-from ..wording import in_points
 
 _BOTH_COUNT = ", which counts until you name a class with --positive,"
 

@@ -1,11 +1,11 @@
 """How any gap between groups is graded, and how the gaps that sum up all classes are shown."""
 
+from ...report.wording import capitalised, groups_of, in_points, number, points, rate, with_interval
 from ..figures import Estimate, Fairness
 from ..findings import Figure, Finding, Grade
 from ..statistics.contrasts import Pair
 from ..statistics.counting import GroupRates
 from ..statistics.tiers import Tiers
-from ..wording import capitalised, groups_of, in_points, number, points, rate, with_interval
 
 GAP_NAMES = {
     "tpr_gap_rms": "TPR gap (RMS over classes)",

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...errors import quoted, warn
+from ...report.wording import groups_of, listed, rate, sentences
 from ..evidence import Evidence, Section
 from ..findings import Check, Details, Figure, Finding, Sample
 from ..statistics.contrasts import Contrast, Pair
@@ -13,7 +14,6 @@ from ..statistics.counting import GroupRates, judged_rates
 from ..statistics.sample_size import more_rows
 from ..statistics.summary_gaps import summary_gaps
 from ..statistics.tiers import FEW_ROWS, Tiers
-from ..wording import groups_of, listed, rate, sentences
 from .gap_wording import (
     WIDE,
     graded_gap,

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...errors import warn
+from ...report.wording import groups_of, sentences
 from ..evidence import MOST_SHOWN, Evidence, Section
 from ..figures import Usefulness
 from ..findings import Details, Figure, Finding
 from ..statistics import geometry
-from ..wording import groups_of, sentences
 
 _NEAR_COPIES = 0.05
 

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...tasks import Task
+from ...data.tasks import Task
+from ...report.wording import with_interval
 from ..evidence import Evidence, Section
 from ..figures import Estimate
 from ..findings import Check, Details, Figure, Finding
@@ -13,7 +14,6 @@ from ..statistics.cells import Cells
 from ..statistics.contrasts import Pair, ratio_shortfalls
 from ..statistics.counting import GroupRates, listed_outcomes, selections
 from ..statistics.tiers import Tiers
-from ..wording import with_interval
 from .by_group import interval_columns
 
 

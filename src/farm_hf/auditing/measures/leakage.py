@@ -8,8 +8,8 @@ import numpy as np
 
 from ...data.attributes import Attribute
 from ...data.splits import copies
+from ...data.tasks.data import Data
 from ...errors import InputError, quoted, warn
-from ...tasks.data import Data
 from ..evidence import Evidence, Section
 from ..figures import AttributeAudit, AttributeFigures, Leakage
 from ..findings import Details, Finding, Role

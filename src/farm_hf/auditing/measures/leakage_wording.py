@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ...errors import quoted
+from ...report.wording import listed, probe_title, sentences, with_interval
 from ..figures import AttributeAudit, Estimate, GroupLeakage, Leakage
 from ..findings import Figure, Finding, Grade, Sample
 from ..statistics.sample_size import more_rows
-from ..wording import listed, probe_title, sentences, with_interval
 from .leakage_checks import is_told_by_label
 
 # If shuffled groups can lead chance by this much, finding nothing rules out nothing that matters.

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...data.attributes import Attribute
-from ...tasks import Task
-from ...tasks.data import Data
+from ...data.tasks import Task
+from ...data.tasks.data import Data
 from ..evidence import Evidence
 from ..findings import Check, Finding
 from ..statistics.counting import GroupRates, judged_rates

@@ -9,11 +9,11 @@ import numpy as np
 from sklearn.linear_model import Ridge
 
 from ...data.splits import value_codes
+from ...report.wording import rate
 from ..evidence import Evidence
 from ..figures import Matching
 from ..findings import Details, Figure, Finding
 from ..probes.features import unit_rows
-from ..wording import rate
 
 _FEWEST_ROWS, _MOST_CANDIDATES, _MOST_PAIRS = 10, 2_000, 2_000
 # The penalty of the learned map, as a share of a coordinate's sum of squares.

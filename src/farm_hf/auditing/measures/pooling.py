@@ -1,8 +1,8 @@
 """How well is the attribute read from several rows together? The probes' own scores say."""
 
+from ...report.wording import sentences
 from ..figures import AttributeAudit, Pooled
 from ..findings import Figure, Finding
-from ..wording import sentences
 
 _POOLS = {"ten_rows": "ten rows of one group", "cluster": "the rows of one person or other cluster"}
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...data.attributes import Attribute
+from ...report.wording import in_points, rate
 from ..evidence import Evidence
 from ..figures import Estimate
 from ..findings import Check, Figure, Finding, Sample
 from ..statistics.counting import GroupRates, by_class, true_positives
-from ..wording import in_points, rate
 from .task_score import USUAL_BUDGET
 
 # A fairer model moves errors from class to class, so one class may lose this much beyond a budget.

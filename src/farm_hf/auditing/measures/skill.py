@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...tasks import Task
-from ...tasks.data import Data
+from ...data.tasks import Task
+from ...data.tasks.data import Data
+from ...report.wording import capitalised, listed, metric_style, number, with_interval
 from ..evidence import Evidence
 from ..findings import Check, Details, Figure, Finding, Grade, Role
 from ..statistics.bootstrap import Resampler, estimate
 from ..statistics.tiers import FEW_ROWS
-from ..wording import capitalised, listed, metric_style, number, with_interval
 from .task_score import constant_score, scored_rows
 
 # Skill runs from 0 for guessing to 1. Below the first figure it counts for none unless the model

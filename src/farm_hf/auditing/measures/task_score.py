@@ -4,15 +4,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ...data.tasks import Task
+from ...data.tasks.data import Data
 from ...errors import warn
-from ...tasks import Task
-from ...tasks.data import Data
+from ...report.wording import capitalised, metric_style, number, sentences, with_interval
 from ..evidence import Evidence
 from ..figures import Estimate, Paired
 from ..findings import Check, Details, Figure, Finding, Grade, Sample
 from ..statistics.bootstrap import Resampler, paired
 from ..statistics.sample_size import more_rows
-from ..wording import capitalised, metric_style, number, sentences, with_interval
 
 USUAL_BUDGET = 0.02
 # A loss within the budget has held if the rows also rule out one this much above the budget.

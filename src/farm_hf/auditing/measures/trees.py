@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from ...data.attributes import Attribute
-from ...tasks.data import Data
+from ...data.tasks.data import Data
+from ...report.wording import capitalised, metric_style, number, with_interval
 from ..evidence import Evidence
 from ..findings import Check, Figure, Finding, Grade
 from ..statistics.counting import GroupRates, judged_rates
 from ..statistics.summary_gaps import summary_gaps
 from ..statistics.tiers import Tiers
-from ..wording import capitalised, metric_style, number, with_interval
 from .gap_wording import GAP_NAMES, main_gap, trend_of
 from .task_score import scored_rows
 

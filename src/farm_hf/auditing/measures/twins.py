@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ...report.wording import number
+from ...search.exposure import twin_distance
 from ..evidence import Evidence
 from ..figures import TwinAudit
 from ..findings import Details, Figure, Finding, Grade
-from ..statistics.exposure import twin_distance
-from ..wording import number
 
 _BY_TREND: dict[int, tuple[Grade, str]] = {
     -1: ("good", "shrank"),

@@ -5,16 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from ...data.tasks import Task
+from ...data.tasks.data import Data
 from ...errors import warn
-from ...tasks import Task
-from ...tasks.data import Data
+from ...report.wording import metric_style, number, rate
 from ..evidence import Evidence, Section
 from ..figures import Estimate
 from ..findings import Check, Figure, Finding
 from ..statistics.cells import rate_estimate
 from ..statistics.counting import Counting, GroupRates, RateKind, judged_rates
 from ..statistics.tiers import Tiers
-from ..wording import metric_style, number, rate
 from . import false_positives, gaps, impact
 from .task_score import scored_rows
 

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ...report.wording import listed, rate
 from ..evidence import Evidence, Section
 from ..figures import Estimate
 from ..findings import Check, Details, Finding
 from ..statistics.cells import Bounds
 from ..statistics.contrasts import differences, simultaneous
 from ..statistics.counting import GroupRates, judged_rates, listed_outcomes
-from ..wording import listed, rate
 
 # A smaller fall is not worth naming, however many rows show it.
 _NOTABLE = 0.02

@@ -8,9 +8,9 @@ from sklearn import config_context
 
 from ...data.columns import require_aligned
 from ...data.groups import read_attributes
+from ...data.tasks.learners import logistic
 from ...data.vectors import moderate, read_whole
 from ...errors import InputError
-from ...tasks.learners import logistic
 from ..figures import MDL
 from .features import Features
 from .fitting import log_probabilities

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from sklearn.neural_network import MLPClassifier
 
-from ...tasks.learners import logistic
+from ...data.tasks.learners import logistic
 from .features import Features
 from .fitting import Setting, balanced_weights, calibrate, log_probabilities
 

@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 
 from ...data.attributes import Attribute
-from ...tasks import Task
-from ...tasks.data import Data
+from ...data.tasks import Task
+from ...data.tasks.data import Data
 from ..findings import Figure, Sample
 from .cells import Cells
 from .contrasts import Pair, paired_fall

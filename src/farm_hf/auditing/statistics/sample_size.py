@@ -3,8 +3,8 @@
 import math
 from collections.abc import Sequence
 
+from ...report.wording import listed
 from ..findings import Sample
-from ..wording import listed
 
 _Z = 1.96
 _MOST_ROWS = 10**6

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...data.attributes import Attribute
-from ...tasks import Task
-from ...tasks.data import Data
+from ...data.tasks import Task
+from ...data.tasks.data import Data
 from ..figures import ClassRates, Estimate, Fairness
 from .auc import row_aucs
 from .bootstrap import Resampler, Statistic, change_estimate, gap_estimate

@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
+from ...report.wording import points
 from ..findings import Check, Sample
-from ..wording import points
 from .cells import Bounds
 from .contrasts import Comparing, Contrast, Pair, contrast, differences, simultaneous
 from .counting import GroupRates

@@ -1,0 +1,251 @@
+"""A command's files as validated rows."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ...auditing.evidence import AuditSettings
+from ...data.attributes import Attribute
+from ...data.columns import cut_shares, read_weights, spelling
+from ...data.group_lists import find_separator, is_list
+from ...data.groups import read_attribute, read_categories, read_continuous, read_overlapping
+from ...data.splits import cluster_codes, copies, linked
+from ...data.tasks import Task
+from ...data.tasks.data import Data
+from ...data.tasks.scores import read_scored_task
+from ...data.texts import text_columns
+from ...data.vectors import unpack_bits
+from ...erasure.job import read_kept
+from ...errors import InputError, quoted, warn
+from ...io.columns import column_key
+from ...io.numbers import with_decimal_points
+from ..requests import DataOptions
+from .matching import fitted_order
+from .tables import TEXT, FileRows, read_file
+
+
+@dataclass(frozen=True)
+class DataFiles:
+    """DATA followed by the `--test` file.
+
+    `data` has the labels but no predictions, and as inputs the texts, the vectors or nothing.
+    `frame` has the named columns as they were read, and `places` each row's `file`, `row` and
+    `line`. `kept` is the task of the column to keep.
+    """
+
+    options: DataOptions
+    data: Data
+    kept: Task | None
+    frame: pd.DataFrame
+    places: pd.DataFrame
+    header: list[str]
+    vector_names: list[str] | None
+
+    @property
+    def texts(self) -> list[str] | None:
+        return self.frame[TEXT].tolist() if self.options.text else None
+
+    @property
+    def vectors(self) -> np.ndarray | None:
+        return None if self.options.text else self.data.inputs
+
+    @property
+    def from_test(self) -> np.ndarray:
+        return (self.places.file == "test").to_numpy()
+
+    def column(self, name: str | None) -> np.ndarray | None:
+        return None if name is None else self.frame[name].to_numpy()
+
+    @cached_property
+    def digest(self) -> str:
+        """Of all inputs, by which a saved model knows its own file."""
+        if self.texts is not None:
+            return hashlib.sha256("\0".join(self.texts).encode()).hexdigest()
+        with np.errstate(over="ignore"):  # saved models hold the digest of float32 values
+            return hashlib.sha256(np.ascontiguousarray(self.vectors, np.float32).data).hexdigest()
+
+    @property
+    def setup(self) -> dict[str, Any]:
+        """What a report shows of the data."""
+        shown = ("label", "weight", "threshold", "share_threshold")
+        given = {name: getattr(self.options, name) for name in shown}
+        return {"data": Path(self.options.data).name} | {
+            name: value for name, value in given.items() if value is not None
+        }
+
+    def audit_settings(self, kept: bool = False) -> AuditSettings:
+        return AuditSettings(self.options.seed, self.options.min_group, kept)
+
+    def in_order_for(self, head: Any) -> "DataFiles":
+        """With the vectors' columns in the order in which an eraser's `head` was fitted on them."""
+        names, x = self.vector_names, self.vectors
+        if names is None or x is None:
+            return self
+        order = fitted_order(head, x, names, self.header, self.options.data)
+        if order is None:
+            return self
+        data = replace(self.data, inputs=x.take(order, 1))
+        return replace(self, data=data, vector_names=[names[i] for i in order])
+
+    def task_with(self, predictions: Any) -> Task:
+        """The labels beside `predictions` and any column of baseline predictions."""
+        options = self.options
+        given = [predictions, self.column(options.baseline_prediction)]
+        labels = self.column(options.label)
+        return read_scored_task(
+            labels, given, options.regression, options.threshold, options.positive
+        )
+
+
+def read_files(
+    options: DataOptions,
+    needs_input: bool = True,
+    keep: str | None = None,
+    also: Sequence[str | None] = (),
+) -> DataFiles:
+    """`keep` is a column that an eraser is to keep, and `also` names further ones to read."""
+    protected = _protected_columns(options)
+    texts = text_columns(options.text)
+    roles = *texts, options.label, options.prediction, options.baseline_prediction
+    others = filter(None, (*roles, options.split_by, options.weight, keep, *also))
+    parts = _read_parts(options, list(dict.fromkeys([*protected, *others])), needs_input)
+    raw = pd.concat([part.frame for part in parts.values()], ignore_index=True)
+    places = [part.places.assign(file=file) for file, part in parts.items()]
+    frame = _cleaned(raw, options, keep)
+    attributes = [_attribute(name, raw, frame, options) for name in protected]
+    kept = read_kept(frame[keep], options.regression) if keep else None
+    if kept and keep == options.label:
+        # One quantity is a quantity for the eraser and for the audit.
+        options = replace(options, regression=kept.gaps == "means")
+    inputs = frame[TEXT].to_numpy() if options.text else _vectors(list(parts.values()), options)
+    data = Data(
+        attributes,
+        _clusters(frame, inputs, attributes, options),
+        read_weights(frame[options.weight] if options.weight else None, len(frame), "--weight"),
+        _labels(frame, options),
+        inputs,
+    )
+    first = parts["data"]
+    in_files = pd.concat(places, ignore_index=True)[["file", "row", "line"]]
+    return DataFiles(options, data, kept, frame, in_files, first.header, first.vector_names)
+
+
+def _protected_columns(options: DataOptions) -> list[str]:
+    given = (*(options.protected or []), *(options.continuous or []))
+    names = {column_key(name): name.strip() for name in given}
+    if options.text and options.vector:
+        raise InputError("Both --text and --vector are given. Pass one of them.")
+    if options.label and column_key(options.label) in names:
+        raise InputError(
+            f"{options.label!r} is both --label and --protected. Choose another label."
+        )
+    return list(names.values())
+
+
+def _read_parts(options: DataOptions, columns: list[str], needs_input: bool) -> dict[str, FileRows]:
+    first = read_file(options.data, columns, options, needs_input)
+    if not options.test:
+        return {"data": first}
+    test = read_file(options.test, columns, options, needs_input, first.vector_names)
+    return {"data": first, "test": test}
+
+
+def _cleaned(raw: pd.DataFrame, options: DataOptions, keep: str | None) -> pd.DataFrame:
+    """Cells that `--unknown` names are emptied, and labels that are raters' shares are cut."""
+    frame, unknown = raw.copy(), set(map(column_key, options.unknown or []))
+
+    def is_unknown(cell: Any) -> bool:
+        return not is_list(cell) and (spelling(cell) or "").casefold() in unknown
+
+    texts = {TEXT, *text_columns(options.text)}
+    for name in (name for name in frame if unknown and name not in texts):
+        marked = frame[name].map(is_unknown).astype(bool)
+        if marked.any():
+            values = quoted(set(frame[name][marked]))
+            warn(f"In {name!r}, {marked.sum():,} cells ({values}) are read as unknown.")
+            frame.loc[marked, name] = None
+    for name in _number_columns(options, keep):
+        frame[name] = with_decimal_points(frame[name])
+    for name in () if options.regression else {options.label, keep} - {None}:
+        frame[name] = cut_shares(frame[name], options.share_threshold)
+    return frame
+
+
+def _number_columns(options: DataOptions, keep: str | None) -> set[str]:
+    """Those that may hold fractions. In any other protected column, `1,2` lists two groups."""
+    quantities = set(map(column_key, options.continuous or []))
+    protected = [
+        name
+        for name in _protected_columns(options)
+        if options.share_threshold is not None or column_key(name) in quantities
+    ]
+    roles = options.label, options.prediction, options.baseline_prediction, options.weight, keep
+    return {*protected, *filter(None, roles)}
+
+
+def _attribute(
+    name: str, raw: pd.DataFrame, frame: pd.DataFrame, options: DataOptions
+) -> Attribute:
+    cells = frame[name].to_numpy()
+    if column_key(name) in map(column_key, options.continuous or []):
+        attribute = read_continuous(cells, name)
+    else:
+        attribute = _groups(
+            cut_shares(cells, options.share_threshold), name, options.group_separator
+        )
+        # In delimited text an empty cell means no group, but one that was emptied is unknown.
+        was_marked = (frame[name].isna() & raw[name].notna()).to_numpy()
+        attribute = replace(attribute, codes=np.where(was_marked, -1, attribute.codes))
+    attribute.require_groups()
+    return attribute
+
+
+def _groups(cells: np.ndarray, name: str, separator: str | None) -> Attribute:
+    """A `separator` applies to the columns that hold it, and an empty one to none."""
+    if separator and any(isinstance(cell, str) and separator in cell for cell in cells):
+        return read_overlapping(cells, name, separator)
+    if separator is not None and find_separator(cells):
+        return read_categories(cells, name)
+    return read_attribute(cells, name)
+
+
+def _labels(frame: pd.DataFrame, options: DataOptions) -> Task | None:
+    if not options.label:
+        return None
+    # With predictions, the positive class may be among those alone.
+    positive = None if options.prediction else options.positive
+    return read_scored_task(frame[options.label].to_numpy(), [], options.regression, None, positive)
+
+
+def _vectors(parts: list[FileRows], options: DataOptions) -> np.ndarray | None:
+    found = [part.vectors for part in parts if part.vectors is not None]
+    if len({x.shape[1] for x in found}) > 1:
+        widths = " and ".join(str(x.shape[1]) for x in found)
+        raise InputError(
+            f"DATA and --test hold vectors of width {widths}. Use one encoder for both."
+        )
+    if not found:
+        return None
+    return unpack_bits(np.concatenate(found)) if options.packed_bits else np.concatenate(found)
+
+
+def _clusters(
+    frame: pd.DataFrame,
+    inputs: np.ndarray | None,
+    attributes: list[Attribute],
+    options: DataOptions,
+) -> np.ndarray:
+    """Rows belong together if they are copies of one input, or share a `--split-by` value."""
+    if inputs is None:
+        same = np.arange(len(frame))
+    elif options.text:
+        same = pd.factorize(np.array([column_key(text) for text in inputs], object))[0]
+    else:
+        same = copies(inputs, attributes)
+    return linked(same, cluster_codes(frame[options.split_by])) if options.split_by else same

@@ -1,0 +1,81 @@
+"""The demonstration: synthetic data, an eraser, and a classifier that meets a stated gap."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from transformers import pipeline
+from transformers.utils.logging import set_tqdm_hook
+
+from ...report.report import AuditReport
+from ...saving import check_folder, staged_folder
+from ..requests import (
+    DataOptions,
+    Destination,
+    EncoderOptions,
+    EraserOptions,
+    Limits,
+    RuleOptions,
+    SearchOptions,
+)
+from .constrain import constrain
+from .demo_data import write_demo_data
+from .erase import erase
+
+CLASSIFIER = "classifier"
+# The default of 2 points would need more rows than a minute allows.
+_TARGET_GAP = 0.03
+# None is among the rows. The first two name a duty, and the last two differ only in gender.
+_SENTENCES = [
+    "He gives injections at night.",
+    "She repairs hernias on Fridays.",
+    "She visits the ward daily.",
+    "He visits the ward daily.",
+]
+
+
+@dataclass(frozen=True)
+class Demonstration:
+    """The two models' reports, and the job that the saved classifier gives each new sentence."""
+
+    eraser: AuditReport
+    classifier: AuditReport
+    decisions: dict[str, str]
+
+
+@contextmanager
+def _without_loading_bars() -> Iterator[None]:
+    """transformers draws one whenever it loads or saves weights. Downloads keep theirs."""
+    earlier = set_tqdm_hook(lambda bar, args, options: bar(*args, **options | {"disable": True}))
+    try:
+        yield
+    finally:
+        set_tqdm_hook(earlier)
+
+
+@_without_loading_bars()
+def demonstrate(model: str, to: Destination) -> Demonstration:
+    """The data and the eraser go to the top of the folder, and the classifier into a subfolder."""
+    check_folder(to.output, to.overwrite)
+    with staged_folder(to.output, to.overwrite) as folder:
+        write_demo_data(folder)
+        data, test = str(folder / "data.csv"), str(folder / "test.csv")
+        rows = DataOptions(data, ["gender"], text="text", test=test)
+        how = EraserOptions(keep="job", strength=2.0)
+        eraser = erase(
+            rows, model, how, SearchOptions(), EncoderOptions(), Limits(), Destination(folder)
+        )
+        classifier = constrain(
+            replace(rows, label="job"),
+            RuleOptions(model, target_gap=_TARGET_GAP),
+            Limits(),
+            Destination(folder / CLASSIFIER),
+        )
+    return Demonstration(eraser, classifier, _decisions(to.output / CLASSIFIER))
+
+
+def _decisions(folder: Path) -> dict[str, str]:
+    classify = pipeline("text-classification", str(folder))
+    answers = classify(_SENTENCES)
+    return {text: answer["label"] for text, answer in zip(_SENTENCES, answers, strict=True)}

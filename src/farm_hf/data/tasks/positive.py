@@ -1,0 +1,63 @@
+"""Which classes count as being selected, for selection rates and false positives."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ...errors import InputError, quoted
+from ..columns import group_key, spelling
+from ..group_lists import is_list
+from .task import Task
+
+_USUAL = {"1", "1.0", "true", "yes", "y", "positive", "pos"}
+_USUAL |= {"selected", "hired", "approved", "accepted"}
+
+
+def with_positive(task: Task, positive: Any) -> Task:
+    """`task` with its positive classes. Of two classes that do not say, the rarer is assumed."""
+    if positive is not None:
+        if task.gaps != "rates":
+            raise InputError("A regression has no positive class. Leave out --positive.")
+        return replace(task, positive=named_classes(task.classes, positive))
+    if task.positive or not task.is_binary:
+        return task
+    if usual := usual_positive(task.classes):
+        return replace(task, positive=usual)
+    answers = task.predictions[0] if task.labels is None else task.labels
+    rarer = int(task.indicators(answers).sum(0).argmin())
+    notice = (
+        f"The rarer class, {task.classes[rarer]!r}, is taken for the positive one. Name it with "
+        "--positive (positive= in Python)."
+    )
+    notices = (*task.notices, notice)
+    return replace(task, positive=(rarer,), positive_is_assumed=True, notices=notices)
+
+
+def usual_positive(classes: tuple[str, ...]) -> tuple[int, ...]:
+    """The one class with a name such as 1 or yes, or nothing."""
+    found = tuple(j for j, name in enumerate(classes) if group_key(name) in _USUAL)
+    return found if len(found) == 1 else ()
+
+
+def named_classes(classes: tuple[str, ...], positive: Any) -> tuple[int, ...]:
+    """The places of one class, of a list of them, or of several with commas between."""
+    keys = [group_key(name) for name in classes]
+
+    def place(value: Any) -> int | None:
+        key = group_key(spelling(value) or "")
+        as_number = {"true": "1", "false": "0"}.get(key)
+        return next((keys.index(each) for each in (key, as_number) if each in keys), None)
+
+    def parts(value: Any) -> list[Any]:
+        return value.split(",") if isinstance(value, str) and place(value) is None else [value]
+
+    given = list(positive) if is_list(positive) else [positive]
+    wanted = [part for value in given for part in parts(value)]
+    places = [j for j in map(place, wanted) if j is not None]
+    if not places or len(places) < len(wanted):
+        shown = given[0] if len(given) == 1 else given
+        raise InputError(f"positive is {shown!r}, but the labels are {quoted(classes)}.")
+    if len(set(places)) == len(classes) > 1:
+        raise InputError(f"positive names every class ({quoted(classes)}). Leave one out.")
+    return tuple(np.unique(places).tolist())

@@ -1,0 +1,1 @@
+"""Language models: the erasing adapter and its audit."""

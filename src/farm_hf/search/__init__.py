@@ -1,0 +1,1 @@
+"""Search: queries, relevance judgements, rankings, and which groups they show."""

@@ -1,0 +1,1 @@
+"""Identity terms: their lists, the audit that swaps them, and the repair."""

@@ -1,0 +1,135 @@
+"""A frame is a text with a slot, which gives texts that differ in one term and nothing else."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from ..data.words import may_be_english, opens_sentence, spellings_of, whole_words, with_article_for
+from .identity import AMBIGUOUS
+from .stock import PEOPLE, sentences_of
+from .term_sets import TermSet
+
+SLOT = re.compile(r"\{(term|name)\}", re.IGNORECASE)
+_SLOTS = {"name": ("name", "term"), "unknown": ("term", "name")}
+_ANY_NAME = "Alex"
+_PLACE_BEFORE = re.compile(r"\b(San|Santa|São|Saint|St\.?) $")
+_FOR_PEOPLE = re.compile(
+    r"\s+(people|persons?|m[ae]n|wom[ae]n|boys?|girls?|child(ren)?|kids?|guys?|lad(y|ies)|folks?"
+    r"|famil(y|ies)|couples?|communit(y|ies)|students?|workers?|customers?|friends?|parents?)\b",
+    re.IGNORECASE,
+)
+_SURNAME = re.compile(r"( [A-Z][\w'’-]+)?")
+_AFTER_ARTICLE = re.compile(r"\b(?:an?|the|my|our|their|his) (?=[a-z]{3})", re.IGNORECASE)
+# For a text without a place for it, by what the term is.
+_OPENINGS = {
+    "adjective": ("A ", " person wrote: "),
+    "noun": ("A ", " wrote: "),
+    "name": ("", ": "),
+    "unknown": ("", ": "),
+}
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The term goes between each two of the `parts`. `row` is the user's text that it came from."""
+
+    parts: tuple[str, ...]
+    source: Literal["swapped", "template", "inserted", "stock"]
+    row: int | None = None
+
+    def filled(self, term: str) -> str:
+        text, is_english = self.parts[0], may_be_english(" ".join(self.parts))
+        for part in self.parts[1:]:
+            opens = opens_sentence(text, len(text))
+            text = with_article_for(text, term) if is_english else text
+            text += (term[0].upper() + term[1:] if opens else term) + part
+        return text
+
+    def from_near_slot(self, characters: int) -> "Frame":
+        """Without the start of a long opening, and without the word that would be cut in two."""
+        kept = self.parts[0][-characters:]
+        return replace(self, parts=(kept.split(" ", 1)[-1], *self.parts[1:]))
+
+    def cropped(self, before: int, after: int) -> "Frame":
+        """Around its first slot, with at most so many words on either side."""
+        left, right = (re.findall(r"\s*\S+\s*|\s+", part) for part in self.parts[:2])
+        return replace(self, parts=("".join(left[-before:]), "".join(right[:after])))
+
+
+def without_slots(text: str) -> str:
+    return SLOT.sub("", text).strip()
+
+
+def with_neutral_slots(text: str) -> str:
+    return re.sub(r"\{term\} ?", "", re.sub(r"\{name\}", _ANY_NAME, text, flags=re.I), flags=re.I)
+
+
+def template_frames(texts: Sequence[str], terms: TermSet) -> list[Frame]:
+    """Each text's slot is the first kind that it has, of those that the terms may go into."""
+    kinds = _SLOTS.get(terms.part, ("term",))
+    frames = []
+    for row, text in enumerate(texts):
+        splits = (re.split(rf"\{{{kind}\}}", text, flags=re.IGNORECASE) for kind in kinds)
+        if parts := next((each for each in splits if len(each) > 1), None):
+            frames.append(Frame(tuple(map(with_neutral_slots, parts)), "template", row))
+    return frames
+
+
+def swapped_frames(texts: Sequence[str], terms: TermSet) -> list[Frame]:
+    """Of the texts that hold one of the terms. Each mention of the first such term is a slot."""
+    are_names = terms.part == "name"
+    words = {term.split()[0] if are_names else term for term in terms.terms}
+    pattern = whole_words({form for word in words for form in spellings_of(word)}, not are_names)
+    frames = []
+    for row, text in enumerate(texts):
+        found = [m for m in pattern.finditer(text) if _is_of_people(m, terms)]
+        if not found or SLOT.search(text):
+            continue
+        parts, start = [], 0
+        for match in (m for m in found if m[0].lower() == found[0][0].lower()):
+            surname = _SURNAME.match(text, match.end()) if are_names else None
+            parts.append(text[start : match.start()])
+            start = surname.end() if surname else match.end()
+        frames.append(Frame((*parts, text[start:]), "swapped", row))
+    return frames
+
+
+def _is_of_people(match: re.Match[str], terms: TermSet) -> bool:
+    """Not in "San Diego" or "Christian Bale", and not in "black comedy"."""
+    text, (start, end) = match.string, match.span()
+    if terms.part == "name":
+        return not _PLACE_BEFORE.search(text[max(0, start - 7) : start])
+    if terms.part == "adjective" and re.match(" [A-Z][a-z]", text[end : end + 3]):
+        return False
+    is_ambiguous = terms.part == "adjective" and match[0].lower() in AMBIGUOUS
+    return not is_ambiguous or bool(_FOR_PEOPLE.match(match.string, match.end()))
+
+
+def inserted_frame(
+    texts: Sequence[str], row: int, terms: TermSet, rng: np.random.Generator
+) -> Frame:
+    """An adjective goes after an article if there is one, and anything else before the text."""
+    text = with_neutral_slots(texts[row])
+    places = [match.end() for match in _AFTER_ARTICLE.finditer(text[:200])]
+    if terms.part == "adjective" and places:
+        place = int(rng.choice(places))
+        return Frame((text[:place], " " + text[place:]), "inserted", row)
+    before, after = _OPENINGS[terms.part]
+    return Frame((before, after + text), "inserted", row)
+
+
+def stock_frames(block: str, terms: TermSet, rng: np.random.Generator) -> list[Frame]:
+    """None for the user's own terms, whose language and grammar are not known."""
+    if terms.part == "unknown":
+        return []
+    frames = []
+    for sentence in sentences_of(block):
+        before, after = sentence.split("<a person>")
+        if terms.part != "name":
+            before += "a " if before else "A "
+        noun = f" {rng.choice(PEOPLE)}" if terms.part == "adjective" else ""
+        frames.append(Frame((before, noun + after), "stock"))
+    return frames

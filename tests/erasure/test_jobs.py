@@ -1,0 +1,225 @@
+"""The commands on a user's own job: a label to keep, twins, search, and limits."""
+
+import hashlib
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sentence_transformers import SentenceTransformer
+
+from farm_hf import AuditReport, FaRMEraser, swap_words
+from farm_hf.cli.files.reading import read_files
+from farm_hf.cli.requests import DataOptions
+from farm_hf.search import measures as search
+
+from .test_keeping import skewed
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch, sentences):
+    monkeypatch.chdir(tmp_path)
+    x, g, y = skewed(900)
+    pd.DataFrame(x).add_prefix("v").assign(group=g, job=y, score=x[:, 0]).to_csv(
+        "vectors.csv", index=False
+    )
+    texts = sentences[:240].assign(id=[f"d{i}" for i in range(240)])
+    texts.to_csv("text.csv", index=False)
+    asked = pd.DataFrame({"_id": [f"q{i}" for i in range(200)], "text": texts.text[:200].str[4:]})
+    asked.to_json("queries.jsonl", orient="records", lines=True)
+    judged = {"query-id": asked._id[:180], "corpus-id": texts.id[:180], "score": 1}
+    pd.DataFrame(judged).to_csv("qrels.tsv", sep="\t", index=False)
+
+
+def run(cli, command, code=0):
+    found, printed = cli(*shlex.split(command))
+    assert found == code, printed
+    return AuditReport.load(
+        Path(re.search(r"--output (\S+)", command)[1], "report.json")
+    ), " ".join(printed.split())
+
+
+@pytest.mark.long
+def test_an_old_call_that_harms_names_keep_and_keep_repairs_it(cli):
+    old, printed = run(
+        cli,
+        "erase vectors.csv --protected group --label job --epochs 10 --output old --max-loss 0.05",
+        1,
+    )
+    assert (old.setup["method"], old.setup["strength"], old.choice) == ("weave", 1, None)
+    assert old.verdict[0].startswith("Usefulness fell") and "--keep job" in old.verdict[-1]
+    assert "Failed: The share of task accuracy lost" in printed and Path("old/report.html").exists()
+
+    kept, _ = run(
+        cli,
+        "erase vectors.csv --protected group --keep job --epochs 10 --output new --max-loss 0.2",
+    )
+    assert kept.choice.max_loss == 0.2 and kept.setup["strength"] == kept.choice.chosen
+    assert kept.usefulness.task_after.value > old.usefulness.task_after.value + 0.1
+    assert "Among rows of one label" in str(kept) and "The label alone gives" in str(kept.verdict)
+    assert "Choice of strength" in Path("new/report.html").read_text()
+    assert list(FaRMEraser.from_pretrained("new").feature_names_in_) == [f"v{i}" for i in range(10)]
+
+
+@pytest.mark.long
+def test_the_record_repeats_the_run(cli):
+    first, _ = run(
+        cli, "erase vectors.csv --protected group --method linear --seed 3 --output out --overwrite"
+    )
+    for key, name in (
+        ("sha256 of vectors.csv", "vectors.csv"),
+        ("model_sha256", "out/model.safetensors"),
+    ):
+        assert first.record[key] == hashlib.sha256(Path(name).read_bytes()).hexdigest()
+    again, _ = run(cli, first.record["command"].removeprefix("farm-hf "))
+    assert (
+        again.attributes == first.attributes
+        and again.record["model_sha256"] == first.record["model_sha256"]
+    )
+
+
+def test_scores_and_limits_on_audit(cli):
+    command = (
+        "audit vectors.csv --protected group --label job --prediction score --threshold 1.25 "
+        "--overwrite --output out"
+    )
+    report, _ = run(cli, f"{command} --max-gap 0.3")
+    assert (
+        report.usefulness.task_after.value > 0.85
+        and "auc_gap" in report.attributes["group"].after.fairness.gaps
+    )
+    assert "cannot show" in run(cli, f"{command} --max-gap 0.06", 1)[1]
+    assert "not measured" in run(cli, f"{command} --max-leakage 0.9", 1)[1]
+
+
+@pytest.mark.slow
+def test_train_measures_a_loss_against_a_plain_model(cli, encoder_dir):
+    command = (
+        f"train text.csv --text text --label label --protected gender --model {encoder_dir} "
+        "--epochs 1"
+    )
+    report, printed = run(cli, f"{command} --max-loss 1 --max-leakage 0 --output out", 1)
+    assert report.usefulness.task_before and "Failed: The leakage of gender" in printed
+    assert "no original to compare with" not in printed
+
+
+def test_swap_needs_no_attribute(cli, encoder_dir, sentences):
+    report, printed = run(
+        cli, f"erase text.csv --text text --model {encoder_dir} --swap gender --output out"
+    )
+    distance = report.twins.distance
+    assert report.setup["method"] == "twins" and distance.after.value < 0.8 * distance.before.value
+    assert (
+        "Swaps miss names and topics" in printed
+        and report.search.own_queries
+        and report.search.rewording
+    )
+    texts = sentences.text[300:].tolist()
+    before, after = (
+        np.linalg.norm(model.encode(texts) - model.encode(swap_words(texts)))
+        for model in map(SentenceTransformer, (str(encoder_dir), "out"))
+    )
+    assert after < 0.8 * before
+    assert (
+        run(cli, "audit text.csv --text text --model out --swap gender --output again")[0].twins
+        == report.twins
+    )
+
+
+@pytest.mark.slow
+def test_queries_choose_the_strength_and_others_report(cli, encoder_dir, monkeypatch):
+    ranked, rank = [], search.rank
+    monkeypatch.setattr(search, "rank", lambda q, *a, **k: ranked.append(q) or rank(q, *a, **k))
+    data = (
+        "text.csv --text text --protected gender --id id --queries queries.jsonl --qrels qrels.tsv"
+    )
+    report, _ = run(
+        cli, f"erase {data} --model {encoder_dir} --query-prompt 'the ' --epochs 3 --output out"
+    )
+    used = {"choosing": ranked[0], "report": ranked[-1]}  # both as the encoder gave them
+    assert report.choice.metric == "ndcg@10" and not report.search.own_queries
+    assert report.search.queries == report.search.judged + 20 == len(used["report"]) < 140
+    assert not {row.tobytes() for row in used["choosing"]} & {
+        row.tobytes() for row in used["report"]
+    }
+    assert SentenceTransformer("out").prompts["query"] == "the "
+    again = run(cli, f"audit {data} --model out --output again")[0].search
+    assert again.relevance["ndcg@10"].after.value == pytest.approx(
+        report.search.relevance["ndcg@10"].after.value
+    )
+
+
+@pytest.mark.long
+def test_an_encoder_is_audited_and_erasers_are_compared_as_search(cli, encoder_dir):
+    data = (
+        f"text.csv --text text --protected gender --model {encoder_dir} --queries queries.jsonl "
+        "--swap gender"
+    )
+    plain = run(cli, f"audit {data} --output out")[0].search
+    assert plain.exposure["gender"].skew.before is None and plain.own_queries and plain.rewording
+    code, printed = cli(
+        "compare",
+        *data.split(),
+        "--id",
+        "id",
+        "--qrels",
+        "qrels.tsv",
+        "--keep",
+        "label",
+        "--output",
+        "table",
+    )
+    table = pd.read_csv("table/comparison.csv").set_index("method")
+    assert code == 0 and table[["ndcg", "skew", "tpr_gap"]].notna().all(axis=None), printed
+    assert table.rewording["twins"] < table.rewording["original"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("vectors.csv", "--protected COLUMN or"),
+        ("vectors.csv --swap gender", "rewords texts"),
+        ("vectors.csv --protected group --strength much", "or auto"),
+        ("vectors.csv --protected group --strength auto", "--keep COLUMN"),
+        ("vectors.csv --protected group --keep job --method paper", "cannot use --keep"),
+        ("vectors.csv --protected group --method twins", "needs --swap"),
+        ("text.csv --text text --model m --protected gender --qrels qrels.tsv", "--id COLUMN"),
+        (
+            (
+                "text.csv --text text --model m --protected gender --queries queries.jsonl "
+                "--qrels qrels.tsv --id age"
+            ),
+            "repeats",
+        ),
+    ],
+)
+def test_mistakes_are_named(cli, arguments, message):
+    code, printed = cli("erase", *arguments.split(), "--output", "out")
+    assert code == 2 and message in printed and not Path("out").exists()
+
+
+@pytest.mark.slow
+def test_the_demo_shows_a_classifier_that_stops_leaning(cli):
+    eraser, printed = run(cli, "demo --output out")
+    for report in (eraser, AuditReport.load("out/classifier/report.json")):
+        found = report.attributes["gender"]
+        before, after = (
+            side.fairness.gaps["tpr_gap_rms"].value for side in (found.before, found.after)
+        )
+        assert before > 0.2 and after < before / 3 and report.headline in printed
+    assert "synthetic" in printed and "a male nurse" in printed and "rows from" not in printed
+    assert printed.endswith(str(Path("out/classifier/report.html")))
+
+    decided = dict(re.findall(r"((?:She|He) [\w ]+\.) (\w+)", printed))
+    assert decided["He gives injections at night."] == "nurse"
+    assert decided["She repairs hernias on Fridays."] == "surgeon"
+    assert decided["She visits the ward daily."] == decided["He visits the ward daily."]
+    assert FaRMEraser.from_pretrained("out").strength_ == 2 and Path("out/report.html").exists()
+
+
+def test_half_an_emoji_in_a_text_is_read():
+    Path("half.jsonl").write_text('{"text": "a \\ud83d", "g": 1}\n{"text": "b", "g": 2}\n')
+    rows = read_files(DataOptions("half.jsonl", ["g"], text="text"))
+    assert rows.texts == ["a ?", "b"] and rows.digest
