@@ -1,8 +1,12 @@
+import gc
+import io
 import os
 import subprocess
 import sys
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 # Test processes share the cores, and libraries read this when they are imported.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -11,11 +15,11 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 import numpy as np
 import pandas as pd
 import pytest
-
-from .tiny import make_encoder, make_sentences
+from filelock import FileLock
 
 os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
 ROOT = Path(__file__).parent.parent
+gc.set_threshold(100_000)
 
 
 def pytest_collection_modifyitems(items):
@@ -23,6 +27,33 @@ def pytest_collection_modifyitems(items):
         has_slow_fixture = {"python", "shared", "torchrun"} & set(item.fixturenames)
         if has_slow_fixture or item.get_closest_marker("long"):
             item.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _spare_the_garbage_collector():
+    """The libraries hold a million lasting objects, and every `Trainer` asks for a full scan."""
+    gc.freeze()
+
+
+@pytest.fixture(scope="session")
+def made_once(tmp_path_factory):
+    """`made_once(name, fill)` is a folder that `fill(folder)` filled once, for all test processes.
+
+    Tests must not change it.
+    """
+    home = tmp_path_factory.getbasetemp()
+    home = home.parent if "PYTEST_XDIST_WORKER" in os.environ else home
+
+    def folder_of(name, fill):
+        folder, done = home / name, home / f"{name}.done"
+        with FileLock(home / f"{name}.lock"):
+            if not done.exists():
+                folder.mkdir(exist_ok=True)
+                fill(folder)
+                done.touch()
+        return folder
+
+    return folder_of
 
 
 @pytest.fixture(scope="session")
@@ -35,11 +66,15 @@ def shared():
 
 @pytest.fixture(scope="session")
 def encoder_dir(tmp_path_factory):
+    from .tiny import make_encoder
+
     return make_encoder(tmp_path_factory.mktemp("tiny-bert"))
 
 
 @pytest.fixture(scope="session")
 def sentences():
+    from .tiny import make_sentences
+
     return pd.DataFrame(make_sentences(400))
 
 
@@ -53,19 +88,51 @@ def blobs():
     return x, np.where(b, "b", "a"), (x[:, 5] + x[:, 6] > 0).astype(int)
 
 
+@contextmanager
+def quick_audits():
+    """Audits in this block run few probes, and leave their pages empty."""
+    from farm_hf import AuditReport
+    from farm_hf.auditing.probes import PROBES, QUICK_PROBES
+
+    quick = {name: PROBES[name] for name in QUICK_PROBES}
+    with (
+        mock.patch.dict(PROBES, quick, clear=True),
+        mock.patch.object(AuditReport, "save_html", lambda report, path: Path(path).touch()),
+    ):
+        yield
+
+
 @pytest.fixture
-def cli(capsys):
+def quick():
+    """For a test that audits in Python, and is about neither the probes nor the page."""
+    with quick_audits():
+        yield
+
+
+def run_whole_command(*arguments):
     """Runs the command line in this process, and returns its exit code and what it printed."""
     from farm_hf.cli.main import main
 
-    def run(*arguments):
-        capsys.readouterr()
-        with pytest.raises(SystemExit) as stop:
-            main([str(argument) for argument in arguments])
-        printed = capsys.readouterr()
-        return stop.value.code, printed.out + printed.err
+    out, err = io.StringIO(), io.StringIO()
+    with redirect_stdout(out), redirect_stderr(err), pytest.raises(SystemExit) as stop:
+        main([str(argument) for argument in arguments])
+    return stop.value.code, out.getvalue() + err.getvalue()
 
-    return run
+
+def run_command(*arguments):
+    with quick_audits():
+        return run_whole_command(*arguments)
+
+
+@pytest.fixture(scope="session")
+def cli():
+    return run_command
+
+
+@pytest.fixture(scope="session")
+def whole_cli():
+    """The command line with every probe, and with its pages."""
+    return run_whole_command
 
 
 def run_python(folder, *arguments, **environment):

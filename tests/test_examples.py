@@ -22,9 +22,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::farm_hf.FaRMWarning", "ignore:.
 
 
 @pytest.fixture(autouse=True)
-def data(tmp_path, monkeypatch, sentences):
+def data(tmp_path, monkeypatch, sentences, quick):
     monkeypatch.chdir(tmp_path)
-    sentences[:240].to_csv("data.csv", index=False)
+    sentences[:160].to_csv("data.csv", index=False)
 
 
 def run(name, monkeypatch, *arguments):
@@ -49,7 +49,7 @@ def assert_was_trained(folder, encoder_dir, frozen=False):
     assert torch.equal(start, end) == frozen
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["plain_trainer", "farm_trainer", "lora", "two_attributes", "frozen_encoder"]
 )
@@ -59,7 +59,7 @@ def test_training_example(name, encoder_dir, monkeypatch):
     assert name == "plain_trainer" or "worst probe" in Path("out/README.md").read_text()
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_two_processes_example(torchrun, encoder_dir):
     torchrun(ROOT / "examples" / "two_processes.py", encoder_dir, "data.csv", "out")
     assert_was_trained("out", encoder_dir)

@@ -53,7 +53,9 @@ def test_released_flags_stay(release):
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*pin_memory")
 @pytest.mark.parametrize("name", sorted(farm_hf._HOMES))
-def test_each_public_name_has_an_example_that_runs(name, blobs, encoder_dir, tmp_path, monkeypatch):
+def test_each_public_name_has_an_example_that_runs(
+    name, blobs, encoder_dir, tmp_path, monkeypatch, quick
+):
     monkeypatch.chdir(tmp_path)
     torch.manual_seed(0)
     given = dict(zip(("X", "gender", "labels"), (part[:300] for part in blobs), strict=True))
@@ -65,7 +67,6 @@ def test_each_public_name_has_an_example_that_runs(name, blobs, encoder_dir, tmp
     assert f"::: farm_hf.{name}\n" in (Path(__file__).parents[1] / "docs/reference.md").read_text()
 
 
-@pytest.mark.long
 def test_the_eraser_does_not_load_peft(python):
     code = (
         "import sys, numpy as np, farm_hf\n"

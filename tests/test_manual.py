@@ -16,13 +16,11 @@ import shutil
 from contextlib import chdir
 
 import pytest
-from filelock import FileLock
 
-from farm_hf.cli.main import main
 from farm_hf.cli.run import demo_data
 from farm_hf.terms import counterfactual
 
-from .conftest import ROOT
+from .conftest import ROOT, run_command
 from .tiny import make_stand_ins
 
 REAL_MODELS = os.environ.get("FARM_REAL_MODELS") == "1"
@@ -57,28 +55,20 @@ def run_demo(folder):
             patch.setattr(demo_data, "_SKEWED_ROWS", FEW_ROWS)
             patch.setattr(demo_data, "_EVEN_ROWS", FEW_ROWS)
             make_stand_ins(folder, inspect.getsource(demo_data))
-        with pytest.raises(SystemExit) as stop:
-            main(["demo"])
-    assert stop.value.code == 0
+        status, printed = run_command("demo")
+    assert status == 0, printed
 
 
 @pytest.fixture(scope="session")
-def after_demo(tmp_path_factory):
-    """The folder in which the demo was run. The test processes share one."""
-    home = tmp_path_factory.getbasetemp()
-    folder = (home.parent if "PYTEST_XDIST_WORKER" in os.environ else home) / "after-demo"
-    with FileLock(folder.with_suffix(".lock")):
-        if not folder.exists():
-            unfinished = tmp_path_factory.mktemp("demo")
-            run_demo(unfinished)
-            unfinished.rename(folder)
-    return folder
+def after_demo(made_once):
+    """The folder in which the demo was run."""
+    return made_once("after-demo", run_demo)
 
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::farm_hf.FaRMWarning", "ignore:.*pin_memory")
 @pytest.mark.parametrize("page", [*filter(has_examples, PAGES)], ids=lambda page: page.stem)
-def test_the_examples_run(page, after_demo, tmp_path, monkeypatch, cli):
+def test_the_examples_run(page, after_demo, tmp_path, monkeypatch, cli, quick):
     monkeypatch.chdir(shutil.copytree(after_demo, tmp_path / "home"))
     if not REAL_MODELS:
         # A model without a stand-in must fail, and not be downloaded.
