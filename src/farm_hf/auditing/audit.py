@@ -1,6 +1,6 @@
 """`audit`: every measurement of one representation or model, on rows split here."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 from ..data.attributes import Attribute
 from ..data.columns import cells, cut_shares, read_weights, require_aligned
 from ..data.groups import Continuous, read_attributes
+from ..data.omissions import read_allow_missing
 from ..data.splits import cluster_codes
 from ..data.tasks import Task
 from ..data.tasks.data import Data
@@ -46,6 +47,7 @@ def audit(
     min_group: int = 0,
     share_threshold: float | None = None,
     packed_bits: bool = False,
+    allow_missing: str | Sequence[str] = (),
 ) -> AuditReport:
     """Measure how much of `groups` is left in `X`, and how much usefulness was kept.
 
@@ -80,6 +82,8 @@ def audit(
         min_group: A rate from fewer rows is set aside, and fails a limit only if it clearly does.
         share_threshold: Groups and labels that are raters' shares count as 1 from this share up.
         packed_bits: Whether each value of `X` is a byte that holds eight binary coordinates.
+        allow_missing: Any of "groups", "labels" and "predictions". Rows that lack those then fail
+            no limit; otherwise a limit has to hold whatever their values are.
 
     Example:
         >>> report = farm_hf.audit(X, {"gender": gender}, labels)
@@ -118,6 +122,7 @@ def audit(
         keep=bool(keep or (setup or {}).get("keep")),
         sample_weight=sample_weight,
         min_group=min_group,
+        allow_missing=allow_missing,
     )
     subject = Subject("given" if original is None else "eraser", kept=evidence.settings.kept)
     run = RunFacts(
@@ -142,13 +147,15 @@ def gather(
     keep: bool = False,
     sample_weight: Any = None,
     min_group: int = 0,
+    allow_missing: str | Sequence[str] = (),
 ) -> Evidence:
     """The evidence of rows whose groups and task are read already, under `audit`'s options."""
     rows = len(views[0] if views else attributes[0].codes)
     require_aligned({"the audited data": range(rows), "split_by": split_by, "test_mask": test_mask})
     clusters = np.arange(rows) if split_by is None else cluster_codes(split_by)
     data = Data(attributes, clusters, read_weights(sample_weight, rows), task)
-    settings = AuditSettings(int(random_state), min_group, keep, probes, probe_original)
+    allowed = read_allow_missing(allow_missing)
+    settings = AuditSettings(int(random_state), min_group, keep, probes, probe_original, allowed)
     evidence = observe(data, views, settings, probe_test=_read_test_mask(test_mask))
     if encoder_output is None:
         return evidence

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..data.attributes import MAX_GROUPS, Attribute, intersection
+from ..data.omissions import Omission
 from ..data.splits import are_shared, few_values, hold_out, strata_to_split, value_codes
 from ..data.tasks import Task
 from ..data.tasks.data import Data
@@ -33,6 +34,7 @@ class AuditSettings:
     """`kept` says that the label was kept, so that leakage is judged within labels.
 
     Cells of fewer than `min_group` rows are set aside. `probes` are the user's own classifiers.
+    `allow_missing` names the kinds of omission that fail no limit.
     """
 
     seed: int = 0
@@ -40,6 +42,7 @@ class AuditSettings:
     kept: bool = False
     probes: Any = None
     probe_original: bool = True
+    allow_missing: frozenset[str] = frozenset()
 
     def __post_init__(self) -> None:
         if not (isinstance(self.min_group, Integral) and self.min_group >= 0):
@@ -158,6 +161,7 @@ class Evidence:
         vectors: The same rows after and then before. `twins` are those of their reworded texts.
         encoder_vectors: The same rows in the layer below the protected one.
         probe_test: The user's own choice of the probes' test rows.
+        omissions: What the job was given and left out before the audit.
         stand_in: Whether the predictions are those of a linear model of ours.
         by_trees: The task with the predictions of boosted trees in their place.
         searches: The user's queries and, if none of them is judged, spans of the documents.
@@ -173,6 +177,7 @@ class Evidence:
     twins: list[np.ndarray] = field(default_factory=list)
     encoder_vectors: np.ndarray | None = None
     probe_test: np.ndarray | None = None
+    omissions: Sequence[Omission] = ()
     stand_in: bool = False
     by_trees: Task | None = None
     searches: list[SearchRun] = field(default_factory=list)
