@@ -10,7 +10,7 @@ import pandas as pd
 import torch
 
 from farm_hf import swap_words
-from farm_hf.search.spans import short_spans
+from farm_hf.data.spans import short_spans
 
 from . import data
 

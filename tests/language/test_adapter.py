@@ -11,7 +11,14 @@ from peft import PeftModel
 from scipy.spatial.distance import jensenshannon
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM
 
-from farm_hf import AdapterReport, InputError, audit_adapter, erasing_adapter, swap_words
+from farm_hf import (
+    AdapterReport,
+    FaRMWarning,
+    InputError,
+    audit_adapter,
+    erasing_adapter,
+    swap_words,
+)
 from farm_hf.language import moments
 from farm_hf.language.tokens import aligned
 from farm_hf.running.lora import lora_layers
@@ -269,3 +276,12 @@ def test_the_default_finds_attentions_output_in_other_families(kind):
     layers = lora_layers(fit(auto.from_config(config)))
     assert len(layers) == (3 if kind == "bart" else 1)
     assert all(layer.get_delta_weight("default").any() for layer in layers.values())
+
+
+@pytest.mark.filterwarnings("error::farm_hf.FaRMWarning")
+def test_unrelated_twins_get_a_warning():
+    model = make_model()
+    erasing_adapter(model, TOKENIZER, TEXTS, twins=TWINS)
+    for twins in (TWINS[::-1], [""] * 20 + TWINS[20:]):
+        with pytest.warns(FaRMWarning, match="no closer to their texts"):
+            erasing_adapter(model, TOKENIZER, TEXTS, twins=twins)

@@ -72,22 +72,26 @@ def test_one_triple_for_each_query_is_read_if_ids_tell():
         grades_of([(i, 20 + i, 1) for i in range(12)], with_ids=False)
 
 
-@pytest.mark.parametrize(
-    ("relevant", "message"),
-    [
-        ([(i, 20 + i) for i in range(12)], "as two relevant documents"),
-        (pd.Series(range(12), index=range(11, -1, -1)), "by position"),
-    ],
-)
-def test_a_form_with_a_second_reading_gets_a_notice(relevant, message):
-    with pytest.warns(FaRMWarning, match=message):
-        grades_of(relevant, with_ids=False)
+def test_a_form_with_a_second_reading_gets_a_notice():
+    with pytest.warns(FaRMWarning, match="as two relevant documents"):
+        grades_of([(i, 20 + i) for i in range(12)], with_ids=False)
+
+
+def test_a_series_or_a_table_is_read_by_its_index_without_ids_too():
+    backwards = pd.Series({i: [20 + i] for i in reversed(range(12))})
+    np.testing.assert_array_equal(grades_of(backwards, with_ids=False), GRADES == 2)
+    np.testing.assert_array_equal(grades_of(backwards[:3], with_ids=False)[9:], GRADES[9:] == 2)
+    table = pd.DataFrame(GRADES).iloc[::-1, ::-1]
+    np.testing.assert_array_equal(grades_of(table, with_ids=False), GRADES)
+    same = pd.Series({i: [i] for i in reversed(range(40))})
+    assert our_figures(audit_search(DOCUMENTS[:40], DOCUMENTS, None, same))["ndcg@10"] == 1
 
 
 @pytest.mark.parametrize(
     ("relevant", "with_ids", "message"),
     [
         ([[0, 1, 0, 0]] * 12, False, "looks like grades"),
+        (pd.Series(QRELS), False, "pass query_ids"),
         (FRAME.groupby("qid").size(), False, "pass query_ids"),
         (pd.DataFrame(TRIPLES), True, "columns query_id, doc_id and relevance"),
         (FRAME.assign(label=0), True, "'relevance', 'label'"),

@@ -8,15 +8,15 @@ import torch
 from peft import PeftModel
 from torch import Tensor
 
+from ..data.arguments import read_texts, require_positive
 from ..data.attributes import Attribute
 from ..data.columns import require_aligned
 from ..data.groups import read_attributes
 from ..devices import has_float64
-from ..erasure.pairing import check_tokens
 from ..errors import InputError, quoted, warn
 from ..running.lora import clear, lora_layers, set_projection, warn_of_other_mixers, wrapped
 from .moments import Reader, projection
-from .tokens import length_limit, read_texts, require_positive
+from .tokens import length_limit, warn_of_unrelated
 
 _FEWEST_TEXTS = 32
 
@@ -116,7 +116,7 @@ def _twin_scatters(
             f"No text of two tokens or more differs from its twin in its first {reader.limit}, so "
             "there is nothing to learn from. Pass whole sentences that hold the swapped words."
         )
-    check_tokens(pairs)
+    warn_of_unrelated(pairs)
     _warn_if_few(len(pairs), "texts differ from their twins")
     return ((name, moments.between) for name, moments in reader.moments.items())
 

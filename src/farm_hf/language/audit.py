@@ -7,12 +7,13 @@ import numpy as np
 
 from ..auditing.evaluate import measure_all
 from ..auditing.evidence import AuditSettings, Evidence, LanguageScores
+from ..data.arguments import read_texts, require_positive
 from ..data.columns import require_aligned
 from ..data.swaps import checked_pairs
 from ..errors import InputError, warn
 from .report import AdapterReport
 from .runner import LanguageModel
-from .tokens import length_limit, read_texts, require_positive
+from .tokens import length_limit
 
 
 def audit_adapter(

@@ -1,35 +1,18 @@
-"""Texts as a language model's token ids: their checks, their padding and the alignment of twins."""
+"""Texts as a language model's token ids: their padding, and the alignment of twins."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from difflib import SequenceMatcher
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from ..data.chats import with_template
-from ..errors import InputError
+from ..errors import warn
 
 Ids = list[int]
-
-
-def read_texts(texts: Iterable[Any], name: str, chat_tokenizer: Any = None) -> list[str]:
-    """With a `chat_tokenizer`, a text may be a conversation."""
-    if isinstance(texts, str) or not isinstance(texts, Iterable):
-        raise InputError(f"{name} is {texts!r:.60}. Pass a list of texts.")
-    found = [t if chat_tokenizer is None else with_template(t, chat_tokenizer) for t in texts]
-    for row, text in enumerate(found):
-        if not isinstance(text, str):
-            raise InputError(f"{name}[{row}] is {text!r:.60}, not a string. Fill or drop that row.")
-    if not found:
-        raise InputError(f"{name} is empty. Pass some texts.")
-    return found
-
-
-def require_positive(**numbers: Any) -> None:
-    for name, value in numbers.items():
-        if not hasattr(value, "__index__") or value < 1:
-            raise InputError(f"{name} is {value!r}. Pass a whole number of 1 or more.")
+# Unrelated pairs differ far more than true ones, so a few of them can choose the directions.
+_MOST_UNRELATED = 0.1
+_COMPARED_TEXTS = 20
 
 
 def length_limit(config: Any, max_length: int) -> int:
@@ -71,6 +54,28 @@ def aligned(text: Ids, twin: Ids) -> list[tuple[int, int]]:
         elif kind == "equal" and differed:
             pairs += zip(range(i, end), range(k, twin_end), strict=True)
     return pairs
+
+
+def warn_of_unrelated(pairs: Sequence[tuple[Ids, Ids]]) -> None:
+    """Warn if many twins share no more tokens with their own text than with the average other."""
+    sets = [(frozenset(text), frozenset(twin)) for text, twin in pairs]
+    others = [text for text, _ in sets[:: max(1, len(sets) // _COMPARED_TEXTS)]]
+
+    def is_unrelated(text: frozenset[int], twin: frozenset[int]) -> bool:
+        usual = [_overlap(other, twin) for other in others if other not in (text, twin)]
+        return bool(usual) and _overlap(text, twin) <= sum(usual) / len(usual)
+
+    unrelated = sum(is_unrelated(text, twin) for text, twin in sets)
+    if unrelated > _MOST_UNRELATED * len(sets):
+        warn(
+            f"{unrelated:,} of {len(sets):,} twins are no closer to their texts than unrelated "
+            "texts are. Erasing by them removes meaning and may leave the attribute. Check that "
+            "texts and twins are in the same order, and that no twin is empty."
+        )
+
+
+def _overlap(first: frozenset[int], second: frozenset[int]) -> float:
+    return len(first & second) / max(1, len(first | second))
 
 
 def decoder_start(model: Any) -> int:

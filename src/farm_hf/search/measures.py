@@ -49,7 +49,7 @@ def _search(run: SearchRun, seed: int) -> SearchAudit:
         len(judged),
         documents,
         top,
-        _relevance(run, rankings, judged, seed) if len(judged) else {},
+        relevance_figures(run, rankings, judged, seed) if len(judged) else {},
         {name: each for name, each in shown.items() if each},
         rewording(run.sides, rankings, similarity, seed) if has_twins else None,
         run.own_queries,
@@ -57,7 +57,7 @@ def _search(run: SearchRun, seed: int) -> SearchAudit:
     )
 
 
-def _relevance(
+def relevance_figures(
     run: SearchRun, rankings: list[Ranking], judged: np.ndarray, seed: int
 ) -> dict[str, Paired]:
     judgements = run.judgements.for_queries(judged)

@@ -66,15 +66,12 @@ def _pivoted(table: pd.DataFrame, queries: Ids, documents: Ids) -> Any:
 
 
 def _names(index: pd.Index, ids: Ids) -> list[str]:
-    """Labels count if they have a name, as after `groupby`, or are ids. Others are row numbers."""
+    """The ids that an axis stands for: its labels, unless they are only pandas' row numbers."""
     labels = [spelling(label) or "" for label in index]
-    are_known, is_default = (ids.places(labels) >= 0).all(), index.equals(pd.RangeIndex(len(index)))
-    if index.name is not None or (are_known and ids.given and not is_default):
-        return labels
-    _require_one_each(len(labels), ids)
-    if are_known and labels != ids.names:
-        warn("relevant is read by position. If its labels say whose grades they are, pass a dict.")
-    return ids.names
+    is_default = index.name is None and index.equals(pd.RangeIndex(ids.count))
+    are_rows = index.name is None and index.dtype.kind in "iu" and (ids.places(labels) < 0).any()
+    # A column of a filtered table keeps that table's row numbers, some of which name no query.
+    return ids.names if is_default or (are_rows and len(index) == ids.count) else labels
 
 
 def _is_matrix(given: Any, shape: tuple[int, int]) -> bool:

@@ -5,10 +5,10 @@ from typing import Any
 
 from ..auditing.evaluate import RunFacts, evaluate
 from ..auditing.evidence import AuditSettings, Evidence
+from ..data.arguments import read_texts, require_positive
 from ..data.columns import require_aligned
 from ..data.tasks import Task, read_task
 from ..errors import InputError, quoted, warn
-from ..language.tokens import read_texts, require_positive
 from ..report.next_step import Subject
 from ..report.report import AuditReport
 from ..running.text_models import TextModel, text_model

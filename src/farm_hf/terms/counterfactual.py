@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from tqdm.auto import trange
 from transformers.pytorch_utils import Conv1D
 
+from ..data.arguments import read_texts, require_positive
 from ..errors import InputError
-from ..language.tokens import read_texts, require_positive
 from ..running.lora import layer_names, wrapped
 from ..running.text_models import TextModel, text_model
 from .practice import Practice, PracticeBatch

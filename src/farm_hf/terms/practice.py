@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
+from ..data.spans import short_spans
 from ..errors import InputError
-from ..search.spans import short_spans
 from .frames import (
     Frame,
     inserted_frame,

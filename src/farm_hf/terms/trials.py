@@ -8,11 +8,11 @@ import pandas as pd
 from scipy.special import expit, softmax
 
 from ..auditing.evidence import TermAnswers, TermTrial
+from ..data.spans import short_spans
 from ..data.tasks.positive import usual_positive
 from ..errors import InputError, warn
 from ..running.inputs import token_counts
 from ..running.text_models import ClassifyingModel, TextModel
-from ..search.spans import short_spans
 from .frames import (
     Frame,
     inserted_frame,

@@ -4,9 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from farm_hf import FaRMEraser, FaRMWarning, InputError, erasing_adapter
-
-from .test_adapter import TEXTS, TOKENIZER, TWINS, make_model
+from farm_hf import FaRMEraser, FaRMWarning, InputError
 
 pytestmark = pytest.mark.filterwarnings("error::farm_hf.FaRMWarning")
 RNG = np.random.default_rng(0)
@@ -53,11 +51,3 @@ def test_a_table_of_twins_is_matched_by_name():
 def test_removing_every_direction_is_refused():
     with pytest.raises(InputError, match="all vectors equal"):
         fit(X, X + 0.1 * X[::-1], method_options={"directions": 24})
-
-
-def test_the_adapter_warns_of_unrelated_twins_too():
-    model = make_model()
-    erasing_adapter(model, TOKENIZER, TEXTS, twins=TWINS)
-    for twins in (TWINS[::-1], [""] * 20 + TWINS[20:]):
-        with pytest.warns(FaRMWarning, match="no closer to their texts"):
-            erasing_adapter(model, TOKENIZER, TEXTS, twins=twins)
