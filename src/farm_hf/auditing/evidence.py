@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ..data.attributes import MAX_GROUPS, Attribute, intersection
+from ..data.attributes import Attribute, intersection
+from ..data.groups import finer_groups
 from ..data.omissions import Omission
 from ..data.splits import are_shared, few_values, hold_out, strata_to_split, value_codes
 from ..data.tasks import Task
@@ -21,6 +22,8 @@ from ..search.judgements import Judgements
 from .findings import Details
 
 _PROBE_TEST_SHARE = 1 / 3
+# An intersection of more groups than this is not audited, and counts as left out.
+MAX_INTERSECTION_GROUPS = 500
 # Geometry is measured, and pictures are drawn, on at most this many test rows.
 MOST_SHOWN = 5_000
 # How often a model that treats all groups alike may be said not to, over all attributes together.
@@ -138,7 +141,7 @@ class Rewards:
 
 @dataclass(frozen=True)
 class Section:
-    """An attribute, or the intersection of its `parts`."""
+    """An attribute, the intersection of its `parts`, or the finer groups of its one part."""
 
     attribute: Attribute
     parts: tuple[Attribute, ...] = ()
@@ -239,8 +242,21 @@ class Evidence:
     def sections(self) -> list[Section]:
         """The attributes, and those of their intersections that are within the limit of groups."""
         plain = [Section(attribute) for attribute in self.data.attributes] if self.data else []
-        crossed = [s for s in self.crossings if 2 <= len(s.attribute.single_groups) <= MAX_GROUPS]
+        crossed = [
+            section
+            for section in self.crossings
+            if 2 <= len(section.attribute.single_groups) <= MAX_INTERSECTION_GROUPS
+        ]
         return plain + crossed
+
+    @cached_property
+    def finer_sections(self) -> list[Section]:
+        """A quantity's twentieths, and the combinations of groups that overlap.
+
+        Their rows are in `sections` already, so a limit covers them only where they clearly differ.
+        """
+        attributes = self.data.attributes if self.data else []
+        return [Section(finer, (each,)) for each in attributes if (finer := finer_groups(each))]
 
     @property
     def alpha(self) -> float:

@@ -17,7 +17,6 @@ from ..data.tasks.learners import BOOSTED_TREES, LINEAR, Learner
 from ..data.vectors import may_be_packed, moderate
 from ..errors import InputError
 from .evidence import AuditSettings, Evidence, probe_test_rows
-from .parallel import together
 
 MOST_TRAINING_ROWS = 50_000
 # Below this many labelled rows, the task's model is fitted three times so that all are scored.
@@ -37,6 +36,8 @@ class Lessons:
         return np.random.default_rng(seed).permutation(labelled)[:MOST_TRAINING_ROWS]
 
     def predict(self, views: Sequence[np.ndarray], learner: Learner) -> tuple[np.ndarray, ...]:
+        from .parallel import together  # imports scikit-learn
+
         pairs = zip(self.vectors, views, strict=False)
         jobs = [partial(self.task.predict, known, new, learner) for known, new in pairs]
         return tuple(together(jobs, threaded_algebra=False))

@@ -1,5 +1,6 @@
 """A column from any library as an array of cells, names or numbers."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 from numbers import Real
@@ -9,6 +10,9 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError
+
+# A name between quotation marks, or before a full stop.
+_DECORATED = re.compile(r"""["'“”„‘’«»](.+)["'“”‘’«»]|(.+)[.。]""")
 
 
 def cells(column: Any, name: str) -> np.ndarray:
@@ -47,8 +51,17 @@ def spelling(value: Any) -> str | None:
 
 
 def group_key(text: str) -> str:
-    """What spellings of one group share: case and the composition of accents do not count."""
-    return unicodedata.normalize("NFC", unicodedata.normalize("NFD", text).casefold())
+    """The form that all spellings of one group share.
+
+    Letter case, the composition of accents, invisible characters, spacing, enclosing quotation
+    marks and a final full stop do not count. Names without a letter or digit keep their marks.
+    """
+    folded = unicodedata.normalize("NFC", unicodedata.normalize("NFD", text).casefold())
+    visible = "".join(char for char in folded if unicodedata.category(char) != "Cf")
+    key = " ".join(visible.split())
+    while any(map(str.isalnum, key)) and (decorated := _DECORATED.fullmatch(key)):
+        key = (decorated[1] or decorated[2]).strip()
+    return key
 
 
 def read_numbers(column: Any, name: str) -> np.ndarray:

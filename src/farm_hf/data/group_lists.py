@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .columns import group_key
+
 _LIST_TYPES = (list, tuple, set, frozenset, np.ndarray)
 _QUOTED = r"""'([^']*)'|"([^"]*)\""""
 # As pandas, numpy or JSON writes a list of names into one cell of a file.
@@ -34,13 +36,13 @@ def find_separator(values: np.ndarray) -> str | None:
     written = [text.strip() for text in counts.index if text.strip()]
     if written and all(map(_WRITTEN_LIST.fullmatch, written)):
         return "["
-    whole_cells = {text.casefold() for text in written}
+    whole_cells = set(map(group_key, written))
     for separator in SEPARATORS:
         parts = standing_alone = 0
         for text, rows in counts.items():
-            if len(names := _split(text.casefold(), separator)) > 1:
+            if len(names := _split(text, separator)) > 1:
                 parts += rows * len(names)
-                standing_alone += rows * sum(name in whole_cells for name in names)
+                standing_alone += rows * sum(group_key(name) in whole_cells for name in names)
         if 2 * standing_alone > parts:
             return separator
     return None

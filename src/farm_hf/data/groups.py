@@ -23,14 +23,14 @@ from .columns import (
 from .group_lists import SEPARATORS, find_separator, holds_lists, listed_groups
 
 NO_GROUP = "(none)"
-_BINS = 4
+_BINS, _FINE_BINS = 4, 20
 _LOOKS_UNKNOWN = {"na", "n/a", "#n/a", "nan", "null", "none", "unknown", "?", "-", "-1", "-100"}
 
 Continuous = bool | str | Sequence[str]
 
 
 def read_categories(column: Any, name: str, advice: str = "", limit: int = MAX_GROUPS) -> Attribute:
-    """Code a column of categories. Spellings that differ in case or padding are one group."""
+    """Code a column of categories. Spellings with one `group_key` are one group."""
     values = cells(column, name)
     if values.ndim != 1:
         raise InputError(f"{name!r} has shape {values.shape}; pass one value for each row.")
@@ -41,12 +41,10 @@ def read_categories(column: Any, name: str, advice: str = "", limit: int = MAX_G
     variants: dict[str, Counter[str]] = {}
     keys = []
     for value, count in zip(distinct, np.bincount(index[index >= 0]), strict=True):
-        text = spelling(value)
-        keys.append(text and group_key(text))
-        if text:
-            variants.setdefault(group_key(text), Counter())[
-                value if isinstance(value, str) else text
-            ] += count
+        text = spelling(value) or ""
+        keys.append(key := group_key(text))
+        if key:
+            variants.setdefault(key, Counter())[value if isinstance(value, str) else text] += count
     if len(variants) > limit:
         raise InputError(
             f"{name!r} has {len(variants):,} distinct values; the limit is {limit:,}. "
@@ -55,9 +53,7 @@ def read_categories(column: Any, name: str, advice: str = "", limit: int = MAX_G
     order = sorted(variants, key=_natural)
     position = {key: i for i, key in enumerate(order)}
     recode = np.array([position[key] if key else UNKNOWN for key in keys] + [UNKNOWN])
-    groups = tuple(
-        max(sorted(variants[key]), key=variants[key].__getitem__).strip() for key in order
-    )
+    groups = tuple(_usual_spelling(variants[key]) for key in order)
     notices = [
         f"In {name!r}, {quoted(variants[key])} are read as one value, {group!r}."
         for key, group in zip(order, groups, strict=True)
@@ -71,6 +67,11 @@ def read_categories(column: Any, name: str, advice: str = "", limit: int = MAX_G
     return Attribute(name, groups, recode[index], notices=tuple(notices))
 
 
+def _usual_spelling(counts: Counter[str]) -> str:
+    """The commonest spelling, and the shortest of those that tie."""
+    return min(counts, key=lambda text: (-counts[text], len(text.strip()), text)).strip()
+
+
 def read_continuous(column: Any, name: str, count: int = _BINS) -> Attribute:
     values = read_numbers(column, name)
     known = ~np.isnan(values)
@@ -79,6 +80,22 @@ def read_continuous(column: Any, name: str, count: int = _BINS) -> Attribute:
     present, codes[known] = np.unique(bins.astype(int), return_inverse=True)
     parts = [values[codes == j] for j in range(len(present))]
     return Attribute(name, tuple(f"{p.min():g} to {p.max():g}" for p in parts), codes, values)
+
+
+def finer_groups(attribute: Attribute) -> Attribute | None:
+    """The smaller groups that an attribute's own groups average over, if there are any.
+
+    For a quantity they are its twentieths, the first and last of which are its tails. For groups
+    that overlap they are the commonest combinations.
+    """
+    if attribute.values is not None:
+        finer = read_continuous(attribute.values, f"{attribute.name} (twentieths)", _FINE_BINS)
+        return replace(finer, values=None) if len(finer.groups) > len(attribute.groups) else None
+    if attribute.overlap is None or attribute.overlap.table.sum(1).max() < 2:
+        return None
+    rank = np.argsort(np.argsort(-attribute.counts, kind="stable"))
+    common = attribute.keep_groups((attribute.counts > 0) & (rank < MAX_GROUPS))
+    return replace(common, name=f"{attribute.name} (combinations)", notices=())
 
 
 def read_attribute(column: Any, name: str, continuous: bool = False) -> Attribute:
@@ -141,7 +158,7 @@ def combination_code(attribute: Attribute, cell: Any) -> int | None:
 
 
 def _names(listed: list[Any]) -> list[str]:
-    return [name for name in map(spelling, listed) if name] or [NO_GROUP]
+    return [name for name in map(spelling, listed) if name and group_key(name)] or [NO_GROUP]
 
 
 def _refuse_shares(values: np.ndarray, name: str) -> None:

@@ -6,7 +6,7 @@ from typing import Literal, get_args
 
 from ..errors import InputError, quoted
 
-Missing = Literal["groups", "labels", "predictions", "inputs", "files"]
+Missing = Literal["groups", "labels", "predictions", "inputs", "files", "intersections", "bits"]
 MISSING: tuple[Missing, ...] = get_args(Missing)
 
 

@@ -7,8 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from .attributes import Attribute
 from .groups import read_categories
@@ -143,6 +141,9 @@ def _equal_by_chance(distinct: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 def linked(*keys: np.ndarray) -> np.ndarray:
     """Clusters of rows that share any of the integer keys, directly or through other rows."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
     n = len(keys[0])
     firsts = []
     for key in keys:

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from sklearn.utils import check_array
 
 from ..errors import InputError, quoted
 
@@ -133,6 +132,8 @@ def _as_array(source: Any, name: str) -> np.ndarray:
     plain = isinstance(source, np.ndarray) and source.ndim == 2 and source.size
     if plain and source.dtype.kind in "fiub":
         return np.asarray(source)
+    from sklearn.utils import check_array
+
     try:
         return check_array(source, dtype=[np.float64, np.float32], ensure_all_finite=False)
     except ValueError as error:

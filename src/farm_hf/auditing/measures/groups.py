@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...data.attributes import MAX_GROUPS
 from ...errors import warn
+from ..evidence import MAX_INTERSECTION_GROUPS as MAX_GROUPS
 from ..evidence import Evidence
 from ..findings import Details, Finding
 

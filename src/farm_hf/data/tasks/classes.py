@@ -10,7 +10,6 @@ import pandas as pd
 
 from ...errors import InputError, quoted
 from ..attributes import UNKNOWN, Attribute
-from ..columns import group_key
 from ..groups import read_categories
 from .learners import Learner
 from .task import Arrays, Task
@@ -35,7 +34,6 @@ class Classes(Task):
         columns = [class_spellings(array, names) for array in given.values()]
         values = _as_numbers(np.concatenate(columns))
         coded = read_categories(values, " and ".join(given), limit=MAX_CLASSES)
-        _refuse_near_twins(coded.groups)
         arrays = np.split(coded.codes, len(given))
         return cls.of(given, arrays, classes=coded.groups, notices=coded.notices)
 
@@ -140,17 +138,6 @@ def _as_numbers(values: np.ndarray) -> np.ndarray:
         return values
     numbers = {form: number for number, forms in meanings.items() for form in forms}
     return np.array([numbers.get(v, v) if isinstance(v, str) else v for v in values], dtype=object)
-
-
-def _refuse_near_twins(classes: tuple[str, ...]) -> None:
-    bare: dict[str, str] = {}
-    for name in classes:
-        key = group_key(name).rstrip(".").strip("\"'")
-        if any(map(str.isalnum, key)) and bare.setdefault(key, name) != name:
-            raise InputError(
-                f"The classes {quoted([bare[key], name])} differ only in a full stop or quotation "
-                "marks. Write them alike, or give them different names."
-            )
 
 
 def first_fraction(array: np.ndarray) -> float | None:

@@ -1,13 +1,17 @@
-"""The small models that stand in for a user's own, where there are labels and only vectors."""
+"""The small models that stand in for a user's own, where there are labels and only vectors.
+
+Each imports scikit-learn when it runs, so that an audit of predictions does not wait for it.
+"""
 
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
-from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression, RidgeCV
+
+if TYPE_CHECKING:
+    from sklearn.linear_model import LogisticRegression
 
 # Takes training rows, their labels and new rows, and answers for the new rows.
 Learn = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
@@ -23,7 +27,12 @@ class Learner:
     regress: Learn
 
 
-def logistic(x: np.ndarray, y: np.ndarray, c: float, balanced: bool = False) -> LogisticRegression:
+def logistic(
+    x: np.ndarray, y: np.ndarray, c: float, balanced: bool = False
+) -> "LogisticRegression":
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import LogisticRegression
+
     model = LogisticRegression(C=c, class_weight="balanced" if balanced else None, max_iter=200)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
@@ -44,6 +53,8 @@ def _classify_linearly(x: np.ndarray, y: np.ndarray, new: np.ndarray) -> np.ndar
 
 
 def _regress_linearly(x: np.ndarray, y: np.ndarray, new: np.ndarray) -> np.ndarray:
+    from sklearn.linear_model import RidgeCV
+
     return RidgeCV(np.logspace(-2, 4, 7)).fit(x, y).predict(new)
 
 
@@ -62,6 +73,8 @@ def _tree_settings(x: np.ndarray, trees: int) -> dict:
 
 
 def _classify_by_trees(x: np.ndarray, y: np.ndarray, new: np.ndarray) -> np.ndarray:
+    from sklearn.ensemble import HistGradientBoostingClassifier
+
     classes = len(set(y))
     if classes < 2:
         return np.full(len(new), y[0])
@@ -70,6 +83,8 @@ def _classify_by_trees(x: np.ndarray, y: np.ndarray, new: np.ndarray) -> np.ndar
 
 
 def _regress_by_trees(x: np.ndarray, y: np.ndarray, new: np.ndarray) -> np.ndarray:
+    from sklearn.ensemble import HistGradientBoostingRegressor
+
     return HistGradientBoostingRegressor(**_tree_settings(x, 50)).fit(x, y).predict(new)
 
 
