@@ -31,10 +31,8 @@ def content(folder):
     return {path.relative_to(folder).as_posix(): path.read_text("latin-1") for path in files}
 
 
-@pytest.fixture(params=["exchange", "move"])
-def out(request, tmp_path, monkeypatch):
-    if request.param == "move":
-        monkeypatch.setattr(saving, "_exchange", lambda *_: False)
+@pytest.fixture
+def out(tmp_path):
     return tmp_path / "out"
 
 
@@ -92,6 +90,7 @@ def test_a_folder_without_a_manifest_is_known_by_its_content(out, kind):
     shutil.copytree(Path(__file__).parent / "saved" / "1" / kind, out)
     card = "It was made with farm-hf, which builds on FaRM"
     fill(out, {"README.md": card, "report.json": OURS, "report.html": "", "modeling_farm.py": ""})
+    fill(out, {"held_out.json": "{}"})
     modules = {"modules.json": '[{"path": "1_Dense"}]', "1_Dense/model.safetensors": ""}
     fill(out, MINE | (modules if kind == "weave" else {"tokenizer.json": "{}"}))
     check_folder(out, True)
@@ -141,8 +140,6 @@ from pathlib import Path
 from farm_hf import saving
 
 old, new, mine = json.loads(sys.argv[1])
-if sys.argv[2] == "move":
-    saving._exchange = lambda *_: False
 
 def save(path, files):
     with saving.staged_folder(path, True) as folder:
@@ -154,7 +151,7 @@ def fill(folder, files):
         (folder / name).write_text(text)
 
 def die(event, _, steps=itertools.count()):
-    if event in ("os.rename", "os.remove", "os.rmdir", "os.mkdir", "os.link") and next(steps) == n:
+    if event in ("os.rename", "os.remove", "os.rmdir", "os.mkdir") and next(steps) == n:
         os.kill(os.getpid(), signal.SIGKILL)
 
 for n in itertools.count():
@@ -169,16 +166,14 @@ for n in itertools.count():
 """
 
 
-@pytest.mark.parametrize("how", ["exchange", "move"])
-def test_a_kill_at_any_step_leaves_the_old_result_or_the_new(python, tmp_path, how):
-    python("-c", KILLER, json.dumps([OLD, NEW, MINE]), how)
+def test_a_kill_at_any_step_leaves_the_old_result_or_the_new(python, tmp_path):
+    python("-c", KILLER, json.dumps([OLD, NEW, MINE]))
     folders, whole = list(tmp_path.glob("[0-9]*/out")), [OLD | MINE, NEW | MINE]
-    assert len(folders) > 20
+    assert len(folders) > 10
     for folder in folders:
-        if how == "move":
-            shown = {k: v for k, v in content(folder).items() if not k.startswith(".")}
-            assert shown in whole or "config.json" not in shown
-            check_folder(folder, True)  # finishes the move
+        shown = {k: v for k, v in content(folder).items() if not k.startswith(".")}
+        assert shown in whole or "config.json" not in shown
+        check_folder(folder, True)  # finishes the move
         assert content(folder) in whole
     assert all(state in map(content, folders) for state in whole)
     for folder in folders:

@@ -1,16 +1,13 @@
 """Files and folders that appear whole or not at all, and replace only what farm-hf wrote."""
 
-import ctypes
 import hashlib
 import json
 import os
 import re
 import shutil
-import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -28,14 +25,14 @@ _OUTGOING = ".outgoing.json"
 _ENTRIES = ("config.json", "adapter_config.json", "modules.json", "report.json", "comparison.json")
 _WEIGHTS = ("config.json", "model.safetensors")
 _TOKENIZER = ("tokenizer.json", "tokenizer_config.json")
-_MODEL = ("README.md", "modules.json", *_WEIGHTS, *_TOKENIZER)
 _REPORT = ("report.json", "report.html")
-# Linking more of the user's files would take seconds.
-_MOST_LINKS = 10_000
+# Says something about single rows, so it never stays in a model's folder.
+HELD_OUT = "held_out.json"
+_MODEL = ("README.md", "modules.json", HELD_OUT, *_WEIGHTS, *_TOKENIZER)
 
 
 def local_path(path: str | PathLike[str]) -> Path:
-    """`Path` takes `s3://bucket` for a folder called `s3:`, so a URL is refused."""
+    """Return `path` as a `Path`. A URL is refused, since `Path` takes `s3://` for a folder."""
     path = Path(path)
     if url := re.fullmatch(r"([A-Za-z][\w+.:-]+):/+(.*)", path.as_posix()):
         raise InputError(
@@ -46,6 +43,7 @@ def local_path(path: str | PathLike[str]) -> Path:
 
 
 def check_file(path: str | PathLike[str], overwrite: bool) -> Path:
+    """Refuse before the work what `staged_file` would refuse after it."""
     path = local_path(path)
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give a file's name.")
@@ -77,7 +75,7 @@ def _scratch(path: Path, inside: bool = False) -> Iterator[Path]:
 
 @contextmanager
 def _one_at_a_time(path: Path, scratch: Path) -> Iterator[None]:
-    """Of two runs that finish together, the second waits, and then sees the first one's result."""
+    """Lock `path`, so that of two runs that finish together the second sees the first's result."""
     lock = scratch.with_name(f".{path.name[:60]}.lock")
     with ExitStack() as stack:
         with suppress(NotImplementedError, OSError):  # a file system without locks
@@ -101,77 +99,50 @@ def staged_file(path: str | PathLike[str], overwrite: bool = False) -> Iterator[
 
 @contextmanager
 def staged_folder(path: str | PathLike[str], overwrite: bool = False) -> Iterator[Path]:
-    """Yield a folder to fill; its files move into `path` only if the block ends without an error.
+    """Yield a folder to fill; its files move into `path` only if the block ends without error."""
+    _outgoing(local_path(path).resolve(), [], overwrite)
+    with staging(path) as folder:
+        yield folder
+        publish(folder, path, overwrite)
+
+
+@contextmanager
+def staging(path: str | PathLike[str]) -> Iterator[Path]:
+    """Yield an empty, hidden folder on the file system of `path`, and remove it afterwards."""
+    path = local_path(path).resolve()
+    inside = path.exists() and (os.path.ismount(path) or not os.access(path.parent, os.W_OK))
+    with _scratch(path, inside) as scratch:
+        (folder := scratch / "new").mkdir()
+        yield folder
+
+
+def check_room(folder: Path, path: Path, overwrite: bool) -> None:
+    """Refuse now if `publish` would refuse to move the files of `folder` into `path`."""
+    _outgoing(path, _files(folder), overwrite)
+
+
+def publish(folder: Path, path: str | PathLike[str], overwrite: bool) -> None:
+    """Move the files of a `staging` folder into `path`.
 
     They replace all that an earlier run left there. The user's own files stay.
     """
     path = local_path(path).resolve()
-    _outgoing(path, [], overwrite)
-    inside = path.exists() and (os.path.ismount(path) or not os.access(path.parent, os.W_OK))
-    with _scratch(path, inside) as scratch:
-        (new := scratch / "new").mkdir()
-        yield new
-        files = {name: fingerprint(new / name) for name in _files(new) if name != MANIFEST}
-        (new / MANIFEST).write_text(json.dumps(files, indent=1))
-        with _one_at_a_time(path, scratch):
-            _move_in(new, path, _outgoing(path, list(files), overwrite))
+    files = {name: fingerprint(folder / name) for name in _files(folder) if name != MANIFEST}
+    (folder / MANIFEST).write_text(json.dumps(files, indent=1))
+    with _one_at_a_time(path, folder.parent):
+        _move_in(folder, path, _outgoing(path, list(files), overwrite))
 
 
-def _move_in(new: Path, path: Path, outgoing: list[str]) -> None:
+def _move_in(folder: Path, path: Path, outgoing: list[str]) -> None:
     if not path.exists():
-        new.rename(path)
+        folder.rename(path)
         return
-    with _stand_in(path, new, outgoing, new.with_name("stand-in")) as folder:
-        (new / _OUTGOING).write_text(json.dumps(outgoing))
-        try:
-            new.rename(folder / _PENDING)
-            _finish(folder)
-        finally:
-            _finish(folder)  # again, if the first was interrupted
-
-
-@contextmanager
-def _stand_in(path: Path, new: Path, outgoing: list[str], links: Path) -> Iterator[Path]:
-    """Show the finished result at `path`, as hard links, and yield where the real folder is.
-
-    Where folders cannot be exchanged in one step, the real folder stays in view.
-    """
-    gone, shown = {path / name for name in outgoing}, False
-    small = next(islice(path.rglob("*"), _MOST_LINKS, None), None) is None
-    if small and not links.is_relative_to(path):
-        with suppress(OSError):
-            for root in (path, new):
-                shutil.copytree(
-                    root,
-                    links,
-                    symlinks=True,
-                    ignore=lambda at, names: [n for n in names if Path(at, n) in gone],
-                    copy_function=os.link,
-                    dirs_exist_ok=True,
-                )
-            linked = set(os.listdir(links))
-            shown = _exchange(links, path)
+    (folder / _OUTGOING).write_text(json.dumps(outgoing))
     try:
-        yield links if shown else path
+        folder.rename(path / _PENDING)
+        _finish(path)
     finally:
-        if shown:
-            _exchange(links, path)
-            for name in set(os.listdir(links)) - linked:  # another program wrote it meanwhile
-                os.replace(links / name, path / name)
-        # To empty a read-only folder, tempfile would change the modes of the linked files.
-        for folder, _, _ in os.walk(links):
-            os.chmod(folder, 0o700)
-
-
-def _exchange(a: Path, b: Path) -> bool:
-    """Swap two folders in one step, on Linux and macOS, if the file system can."""
-    libc, names = None if sys.platform == "win32" else ctypes.CDLL(None), map(os.fsencode, (a, b))
-    swap, here = 2, -100  # RENAME_EXCHANGE or RENAME_SWAP, and AT_FDCWD
-    if call := getattr(libc, "renameat2", None):
-        return call(here, next(names), here, next(names), swap) == 0
-    if call := getattr(libc, "renamex_np", None):
-        return call(*names, swap) == 0
-    return False
+        _finish(path)  # again, if the first was interrupted
 
 
 def _finish(path: Path) -> None:
@@ -224,7 +195,9 @@ def _ours(path: Path) -> set[str]:
         marked.add("config.json")
     companions = {name for mark in marked for name in _companions(path, mark)}
     if "config.json" in listed:
-        companions = {name for name in companions if name.startswith(("report.", "comparison."))}
+        companions = {
+            name for name in companions if name.startswith(("report.", "comparison.", HELD_OUT))
+        }
     same = {
         name
         for name in listed
@@ -240,8 +213,8 @@ def _companions(path: Path, mark: str) -> list[str]:
     """What is saved with `mark` where no manifest lists it: by 0.1, or by `save_pretrained`."""
     if mark != "config.json":
         beside = {
-            "report.json": ["report.html"],
-            "comparison.json": ["comparison.csv", "comparison.png"],
+            "report.json": ["report.html", HELD_OUT],
+            "comparison.json": ["comparison.csv", "comparison.png", HELD_OUT],
         }
         return beside.get(mark, [])
     names = ["configuration_farm.py", "modeling_farm.py", "model.safetensors"]

@@ -72,6 +72,11 @@ DATA = {
         callback=_codec,
         help="Of text files that are not UTF-8, UTF-16 or Windows-1252, such as cp1251 or gbk.",
     ),
+    "allow_missing": Option(
+        metavar="KIND[,KIND]",
+        help="Judge the limits although these were left out: groups, labels, predictions, inputs, "
+        "files, or the record of the model's fitting rows.",
+    ),
 }
 SEARCH = {
     "id": column("The documents' ids, as --qrels has them."),

@@ -32,6 +32,7 @@ class DataOptions:
     join: str | None = None
     seed: int = 0
     encoding: str | None = None
+    allow_missing: list[str] | None = None
 
 
 @dataclass(frozen=True)

@@ -1,19 +1,162 @@
-"""Puts a report into its folder, with its run's notices, its model's hash and its test rows."""
+"""Saves a command's result: the model and its report in one folder, the review beside it."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import replace
+import os
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from transformers.utils import cached_file
 
 from ...auditing.evidence import Evidence
 from ...auditing.record import file_hash
-from ...errors import warn
+from ...data.splits import Split
+from ...errors import InputError, tell, warn
 from ...report.report import AuditReport
+from ...saving import HELD_OUT, MANIFEST, check_folder, check_room, publish, staging
+from ..requests import Destination
+from .fitted import FITTED_ROWS, FittedRows
+from .model_folders import review_folder, weight_files
+from .reading import DataFiles
+
+
+@dataclass(frozen=True)
+class Review:
+    """What a run knows about single rows, and which therefore never goes into a model's folder.
+
+    Attributes:
+        places: The `file`, `row` and `line` of each test row.
+        answers: Further columns for those rows, such as predictions. None is a cell of the user's.
+        fitted: What recognises the rows that the saved model was fitted on.
+    """
+
+    places: pd.DataFrame
+    answers: Mapping[str, Any] = field(default_factory=dict)
+    fitted: FittedRows | None = None
+
+    @classmethod
+    def of(cls, files: DataFiles, split: Split, answers: Mapping[str, Any] | None = None) -> Self:
+        """The review of a model that learned from `split.learning` and was tested on the rest."""
+        return cls(files.places.iloc[split.test], answers or {}, files.fitted_rows(split))
+
+
+def check_output(to: Destination, saves_model: bool = True) -> None:
+    """Refuse before the work what `save_result` would refuse after it."""
+    output = check_folder(to.output, to.overwrite, saves_model)
+    review = review_folder(output, saves_model)
+    if review == output:
+        return
+    existing = next(each for each in (review, *review.parents) if each.exists())
+    if not os.access(existing, os.W_OK):
+        raise InputError(
+            f"What a run knows about single rows goes beside the model's folder, into {review}, "
+            f"which cannot be written. Choose a folder further in, such as {to.output / 'model'}."
+        )
+    if (review / "report.json").exists():
+        raise InputError(
+            f"{review} holds a result of its own, and the review of {to.output} would go there. "
+            "Move it, or choose another --output."
+        )
+    check_folder(review, overwrite=True, for_model=False)
+
+
+def save_result(
+    folder: Path,
+    to: Destination,
+    report: AuditReport | None,
+    notes: Sequence[str] = (),
+    review: Review | None = None,
+    audited: str | None = None,
+) -> Any:
+    """Add the report to a staged folder and move it into place, with the review beside it.
+
+    Args:
+        folder: From `staging(to.output)`, with any model and its card in it.
+        report: None if the command has put results of another kind into `folder`.
+        notes: The notices of the run.
+        audited: The model that the report is on, if it is not the one in `folder`.
+
+    Returns:
+        The report as it was saved.
+    """
+    output, has_model = to.output.resolve(), bool(weight_files(str(folder)))
+    beside = review_folder(output, has_model)
+    weights = weight_files(audited or str(folder))
+    model_hash = file_hash(weights) if weights else None
+    if report:
+        report = _completed(report, notes, model_hash)
+        report = report if beside == output else _without_paths(report, to.output)
+        report.save_json(folder / "report.json")
+        report.save_html(folder / "report.html")
+    _drop_inherited_rows(folder)
+
+    if review and beside != output:
+        with staging(beside) as staged:
+            _write_review(review, model_hash if has_model else None, staged)
+            check_room(folder, output, to.overwrite)
+            _set_aside(beside, to.overwrite)
+            publish(staged, beside, overwrite=True)
+        tell(f"For reviewers, and not to be uploaded with the model: {os.path.relpath(beside)}")
+    elif review:
+        _write_review(review, None, folder)
+    publish(folder, output, to.overwrite)
+    return report
+
+
+def _completed(report: AuditReport, notes: Sequence[str], model_hash: str | None) -> AuditReport:
+    for note in report.notes:
+        warn(note)
+    return replace(
+        report,
+        notes=list(dict.fromkeys([*notes, *report.notes])),
+        record=report.record | ({"model_sha256": model_hash} if model_hash else {}),
+    )
+
+
+def _without_paths(report: AuditReport, output: Path) -> AuditReport:
+    """The report with only the last part of each path that was typed, since it may be uploaded."""
+    words = shlex.split(report.record.get("command", ""))
+    paths = [word for word in words if os.path.exists(word) or Path(word) == output]
+    names = {path: Path(path).resolve().name for path in paths if len(Path(path).parts) > 1}
+
+    def shortened(text: str) -> str:
+        for path in sorted(names, key=len, reverse=True):
+            text = text.replace(path, names[path])
+        return text
+
+    record = {shortened(key): value for key, value in report.record.items()}
+    record["command"] = shlex.join(names.get(word, word) for word in words)
+    return replace(report, record=record, notes=[*map(shortened, report.notes)])
+
+
+def _drop_inherited_rows(folder: Path) -> None:
+    """Remove the bit for each row that a config takes over from a model of an early release."""
+
+    def without_rows(entries: dict[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in entries.items() if key != "farm_data"}
+
+    for config in folder.rglob("config.json"):
+        if b'"farm_data"' in (content := config.read_bytes()):
+            config.write_text(json.dumps(json.loads(content, object_hook=without_rows), indent=2))
+
+
+def _write_review(review: Review, model_hash: str | None, folder: Path) -> None:
+    table = {**review.places.to_dict("list"), **review.answers}
+    (folder / HELD_OUT).write_text(json.dumps(table, ensure_ascii=False), "utf-8")
+    if review.fitted and model_hash:
+        review.fitted.save(folder / FITTED_ROWS, model_hash)
+
+
+def _set_aside(review: Path, overwrite: bool) -> None:
+    """Rename the review of a model that was moved or deleted, which may still be needed."""
+    if not overwrite and (review / MANIFEST).exists():
+        numbered = (review.with_name(f"{review.name}-{number}") for number in count(1))
+        free = review.rename(next(each for each in numbered if not each.exists()))
+        tell(f"The review of an earlier model has moved to {os.path.relpath(free)}.")
 
 
 def file_report(
@@ -22,7 +165,7 @@ def file_report(
     """Returns the report as it was saved. `model` was audited, if not the one in `folder`."""
     for note in report.notes:
         warn(note)
-    weights = _weights(model or str(folder))
+    weights = weight_files(model or str(folder))
     filed = replace(
         report,
         notes=list(dict.fromkeys([*notes, *report.notes])),
@@ -39,7 +182,7 @@ def file_held_out(places: pd.DataFrame, columns: Mapping[str, Any], folder: Path
     The folder may be published, so it gets none of a row's own cells: a reviewer joins on `row`.
     """
     table = {**places.to_dict("list"), **columns}
-    (folder / "held_out.json").write_text(json.dumps(table, ensure_ascii=False), "utf-8")
+    (folder / HELD_OUT).write_text(json.dumps(table, ensure_ascii=False), "utf-8")
 
 
 def answers_of(evidence: Evidence) -> dict[str, list[Any]]:
@@ -63,18 +206,3 @@ def _listed(values: np.ndarray, is_given: np.ndarray) -> list[Any]:
     return [
         value if given else None for value, given in zip(values.tolist(), is_given, strict=True)
     ]
-
-
-def _weights(model: str) -> list[Path]:
-    """The files of weights at the top of a model's folder, or of its copy in the Hub's cache."""
-    folder = Path(model)
-    if not folder.is_dir():
-        config = cached_file(
-            model,
-            "config.json",
-            local_files_only=True,
-            _raise_exceptions_for_missing_entries=False,
-            _raise_exceptions_for_connection_errors=False,
-        )
-        folder = Path(config).parent if config else folder
-    return sorted(folder.glob("*.safetensors"))

@@ -1,9 +1,8 @@
 """A command's files as validated rows."""
 
-import hashlib
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,17 +14,18 @@ from ...data.attributes import Attribute
 from ...data.columns import cut_shares, read_weights, spelling
 from ...data.group_lists import find_separator, is_list
 from ...data.groups import read_attribute, read_categories, read_continuous, read_overlapping
-from ...data.splits import cluster_codes, copies, linked
-from ...data.tasks import Task
+from ...data.omissions import Omission, read_allow_missing
+from ...data.splits import Split, cluster_codes, copies, linked
+from ...data.tasks import Task, read_task
 from ...data.tasks.data import Data
 from ...data.tasks.scores import read_scored_task
 from ...data.texts import text_columns
 from ...data.vectors import unpack_bits
-from ...erasure.job import read_kept
 from ...errors import InputError, quoted, warn
 from ...io.columns import column_key
 from ...io.numbers import with_decimal_points
 from ..requests import DataOptions
+from .fitted import FittedRows, Seen, seen_rows
 from .matching import fitted_order
 from .tables import TEXT, FileRows, read_file
 
@@ -36,7 +36,8 @@ class DataFiles:
 
     `data` has the labels but no predictions, and as inputs the texts, the vectors or nothing.
     `frame` has the named columns as they were read, and `places` each row's `file`, `row` and
-    `line`. `kept` is the task of the column to keep.
+    `line`. `kept` is the task of the column to keep. `unread` is what the audited file holds
+    and `data` does not, and `seen` what is known of the rows that a given model was fitted on.
     """
 
     options: DataOptions
@@ -46,6 +47,8 @@ class DataFiles:
     places: pd.DataFrame
     header: list[str]
     vector_names: list[str] | None
+    unread: Sequence[Omission] = ()
+    seen: Seen = field(default_factory=Seen)
 
     @property
     def texts(self) -> list[str] | None:
@@ -62,14 +65,6 @@ class DataFiles:
     def column(self, name: str | None) -> np.ndarray | None:
         return None if name is None else self.frame[name].to_numpy()
 
-    @cached_property
-    def digest(self) -> str:
-        """Of all inputs, by which a saved model knows its own file."""
-        if self.texts is not None:
-            return hashlib.sha256("\0".join(self.texts).encode()).hexdigest()
-        with np.errstate(over="ignore"):  # saved models hold the digest of float32 values
-            return hashlib.sha256(np.ascontiguousarray(self.vectors, np.float32).data).hexdigest()
-
     @property
     def setup(self) -> dict[str, Any]:
         """What a report shows of the data."""
@@ -80,7 +75,37 @@ class DataFiles:
         }
 
     def audit_settings(self, kept: bool = False) -> AuditSettings:
-        return AuditSettings(self.options.seed, self.options.min_group, kept)
+        options = self.options
+        return AuditSettings(options.seed, options.min_group, kept, allow_missing=self._accepted)
+
+    @property
+    def _accepted(self) -> frozenset[str]:
+        return read_allow_missing(self.options.allow_missing)
+
+    def seen_by(self, model: str | None) -> "DataFiles":
+        """These files, with the rows recognised that `model` was fitted on."""
+        if model is None or self.data.inputs is None:
+            return self
+        return replace(self, seen=seen_rows(self.data, model, "record" in self._accepted))
+
+    def fitted_rows(self, split: Split) -> FittedRows | None:
+        """The record of a model that learns from these rows, on top of the one that saw them."""
+        inputs = self.data.inputs
+        return None if inputs is None else FittedRows.of(inputs, split, self.seen)
+
+    def omissions(self, split: Split) -> list[Omission]:
+        """What the report on `split.test` was given and does not cover."""
+        rows = np.arange(len(self.data))
+        eligible = np.setdiff1d(rows[self.from_test] if self.options.test else rows, self.seen.rows)
+        share = 1 if self.options.test else len(split.test) / max(1, len(eligible))
+        unread = [replace(o, rows=o.rows and math.ceil(o.rows * share)) for o in self.unread]
+        of_data = np.isin(self.data.clusters, self.data.clusters[~self.from_test])
+        repeated = np.isin(np.flatnonzero(self.from_test & of_data), eligible).sum()
+        return [
+            *unread,
+            *self.seen.omissions,
+            Omission("fitted", "rows of --test that repeat an input or author", int(repeated)),
+        ]
 
     def in_order_for(self, head: Any) -> "DataFiles":
         """With the vectors' columns in the order in which an eraser's `head` was fitted on them."""
@@ -110,6 +135,7 @@ def read_files(
     also: Sequence[str | None] = (),
 ) -> DataFiles:
     """`keep` is a column that an eraser is to keep, and `also` names further ones to read."""
+    read_allow_missing(options.allow_missing)  # a misspelt name fails before the long part
     protected = _protected_columns(options)
     texts = text_columns(options.text)
     roles = *texts, options.label, options.prediction, options.baseline_prediction
@@ -119,7 +145,7 @@ def read_files(
     places = [part.places.assign(file=file) for file, part in parts.items()]
     frame = _cleaned(raw, options, keep)
     attributes = [_attribute(name, raw, frame, options) for name in protected]
-    kept = read_kept(frame[keep], options.regression) if keep else None
+    kept = _kept(frame[keep].to_numpy(), options.regression) if keep else None
     if kept and keep == options.label:
         # One quantity is a quantity for the eraser and for the audit.
         options = replace(options, regression=kept.gaps == "means")
@@ -133,7 +159,8 @@ def read_files(
     )
     first = parts["data"]
     in_files = pd.concat(places, ignore_index=True)[["file", "row", "line"]]
-    return DataFiles(options, data, kept, frame, in_files, first.header, first.vector_names)
+    unread = parts.get("test", first).unread
+    return DataFiles(options, data, kept, frame, in_files, first.header, first.vector_names, unread)
 
 
 def _protected_columns(options: DataOptions) -> list[str]:
@@ -221,6 +248,12 @@ def _labels(frame: pd.DataFrame, options: DataOptions) -> Task | None:
     # With predictions, the positive class may be among those alone.
     positive = None if options.prediction else options.positive
     return read_scored_task(frame[options.label].to_numpy(), [], options.regression, None, positive)
+
+
+def _kept(cells: np.ndarray, regression: bool) -> Task:
+    """Labels with fractions are a quantity, and whole numbers are one only if `regression`."""
+    fractions = any(isinstance(cell, (float, np.floating)) and cell % 1 > 0 for cell in cells)
+    return read_task(cells, [], regression or fractions)
 
 
 def _vectors(parts: list[FileRows], options: DataOptions) -> np.ndarray | None:

@@ -1,6 +1,7 @@
-"""Which of a command's rows are fitted on and which are held out, and how a model remembers it."""
+"""Which of a command's rows are fitted on and which are held out."""
 
 import base64
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from ...data.splits import Split
 from ...data.tasks import Task
 from ...errors import InputError, warn
+from .fitted import _digest
 from .reading import DataFiles
 
 _MOST_TEST_ROWS, _FEWEST_ROWS = 30_000, 12
@@ -18,6 +20,7 @@ def split_files(files: DataFiles, test_share: float, validated: Task | None = No
     """The rows of `--test` are held out if it is given, and otherwise a share of all rows.
 
     Validation rows are set aside for a task that is `validated`, or that an eraser is to keep.
+    No row that the base model has seen is a test row.
     """
     data, from_test = files.data, files.from_test
     test = from_test if from_test.any() else min(test_share, _MOST_TEST_ROWS / len(data))
@@ -26,6 +29,7 @@ def split_files(files: DataFiles, test_share: float, validated: Task | None = No
         warn(
             f"{dropped:,} rows of --test repeat a text, vector or author of DATA and are left out."
         )
+    split = replace(split, test=np.setdiff1d(split.test, files.seen.rows))
     if min(len(split.learning), len(split.test)) < _FEWEST_ROWS:
         raise InputError(
             f"Keeping repeated rows and authors on one side leaves {len(split.learning):,} rows to "
@@ -38,29 +42,26 @@ def split_files(files: DataFiles, test_share: float, validated: Task | None = No
     return split
 
 
-def record_of(files: DataFiles, split: Split) -> dict[str, str]:
-    """For a model's config: one digest of all the rows, and a bit for each that it learned from."""
-    bits = np.packbits(np.isin(np.arange(len(files.data)), split.learning))
-    return {"sha256": files.digest, "fitted_on": base64.b64encode(bits.tobytes()).decode()}
-
-
-def split_for_audit(files: DataFiles, config: Any = None) -> Split:
-    """Every row is a test row, but those that the model with this `config` was fitted on."""
+def split_for_audit(files: DataFiles) -> Split:
+    """Every row is a test row, but those that the audited model has seen."""
     usable = np.arange(len(files.data))
     if files.from_test.any():
         apart = split_files(files, 0)
         usable = np.union1d(apart.learning, apart.test)
-    seen = _NONE if config is None else fitted_rows(files, config)
-    return Split(seen, _NONE, np.setdiff1d(usable, seen))
+    tested = np.setdiff1d(usable, files.seen.rows)
+    if len(files.seen.rows) and len(tested) < _FEWEST_ROWS:
+        raise InputError(
+            f"The model was fitted on {len(files.seen.rows):,} of the {len(files.data):,} rows of "
+            f"{files.options.data}, which would flatter it. Audit it on rows that are new to it."
+        )
+    return Split(files.seen.rows, _NONE, tested)
+
+
+def record_of(files: DataFiles, split: Split) -> dict[str, str]:
+    bits = np.packbits(np.isin(np.arange(len(files.data)), split.learning))
+    digest = _digest(np.asarray(files.data.inputs))
+    return {"sha256": digest, "fitted_on": base64.b64encode(bits.tobytes()).decode()}
 
 
 def fitted_rows(files: DataFiles, config: Any) -> np.ndarray:
-    """Those that the model with this `config` learned from, if these are its own files."""
-    record = getattr(config, "farm_data", {})
-    if record.get("sha256") != files.digest:
-        warn("These rows are taken to be new to the model. Its fitting rows would flatter it.")
-        return _NONE
-    bits = np.frombuffer(base64.b64decode(record["fitted_on"]), np.uint8)
-    seen = np.flatnonzero(np.unpackbits(bits, count=len(files.data)))
-    warn(f"The model was fitted on {len(seen):,} of these rows, and they are left out.")
-    return seen
+    return files.seen_by(config.name_or_path).seen.rows

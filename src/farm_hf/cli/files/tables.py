@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from ...data.omissions import Omission
 from ...data.texts import joined_texts, text_columns
 from ...errors import InputError, quoted, warn
 from ...io.columns import column_key, describe, find_column, vector_columns
@@ -34,6 +35,7 @@ class FileRows:
     header: list[str]
     vectors: np.ndarray | None = None
     vector_names: list[str] | None = None
+    unread: Sequence[Omission] = ()
 
 
 def read_file(

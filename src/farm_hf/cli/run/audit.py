@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...auditing.evaluate import RunFacts, evaluate
+from ...data.omissions import Omission
 from ...data.splits import Split
 from ...data.tasks.model_classes import has_class_numbers, in_model_order
 from ...data.tasks.scores import with_logits
@@ -24,8 +25,8 @@ from ...running.classifier import Classifier, is_classifier, is_constrained
 from ...running.encoder import refuse_reranker
 from ...running.inputs import warn_of_cuts
 from ...running.loading import saved_json
-from ...saving import check_folder, staged_folder
-from ..files.filing import answers_of, file_held_out, file_report
+from ...saving import staging
+from ..files.filing import Review, answers_of, check_output, save_result
 from ..files.reading import DataFiles, read_files
 from ..files.searching import read_search
 from ..files.splitting import split_for_audit
@@ -39,6 +40,7 @@ class _Audited:
     encoded: Encoded
     split: Split
     facts: RunFacts
+    omissions: list[Omission]
     transform: Transform | None = None
     constraint: Constraint | None = None
 
@@ -52,7 +54,7 @@ def audit_file(
     to: Destination,
 ) -> AuditReport:
     """Audit vectors, predictions or a model. The rows of `--test` are the probes' test rows."""
-    check_folder(to.output, to.overwrite, for_model=False)
+    check_output(to, saves_model=False)
     eraser = load_eraser(model, encoding.device) if model and is_eraser(model) else None
     if not (data.protected or data.continuous or search.qrels or (eraser and search.swap)):
         raise InputError(
@@ -82,25 +84,26 @@ def audit_file(
             probe_test=files.from_test if data.test and not len(split.learning) else None,
         )
         evidence = replace(held_out.evidence(audited.transform), constraint=audited.constraint)
+        evidence = replace(evidence, omissions=audited.omissions)
         report = evaluate(evidence, replace(facts, setup=setup, limits=limits.given))
 
-        with staged_folder(to.output, to.overwrite) as folder:
-            file_held_out(files.places.iloc[split.test], answers_of(evidence), folder)
-            return file_report(report, notes, folder, model)
+        with staging(to.output) as folder:
+            review = Review(files.places.iloc[split.test], answers_of(evidence))
+            return save_result(folder, to, report, notes, review, model)
 
 
 def _run_eraser(
     eraser: FaRMEraser, name: str, files: DataFiles, search: SearchOptions, encoding: EncoderOptions
 ) -> _Audited:
-    config, files = eraser.head_.config, files.in_order_for(eraser.head_)
+    config, files = eraser.head_.config, files.in_order_for(eraser.head_).seen_by(name)
     search_files = read_search(files, search, has_encoder=bool(config.encoder))
     reads_text = files.texts is not None or (config.encoder and search.queries)
     encoded = encode(
         files, search_files, encoder_of(eraser, name, encoding) if reads_text else None
     )
-    split = split_for_audit(files, config)
+    split = split_for_audit(files)
     facts = eraser_facts(eraser, files.options.label, split)
-    return _Audited(encoded, split, facts, eraser.transform)
+    return _Audited(encoded, split, facts, files.omissions(split), eraser.transform)
 
 
 def _run_classifier(
@@ -114,7 +117,7 @@ def _run_classifier(
         )
     classifier = Classifier.load(name, encoding.device, encoding.trust_remote_code)
     classifier.require_input(name, is_text=files.texts is not None)
-    files, config = files.in_order_for(classifier.model), classifier.model.config
+    files, config = files.in_order_for(classifier.model).seen_by(name), classifier.model.config
     outputs, constraint = classifier(np.asarray(files.data.inputs)), Constraint.of(config)
     warn_of_cuts(outputs.cut, classifier.limit)
     files = _under_class_names(files, config)
@@ -125,7 +128,8 @@ def _run_classifier(
         task = with_logits(task, [outputs.logits], config)
     encoded = Encoded(replace(files.data, task=task, inputs=outputs.vectors))
     facts = replace(_as_given(name), subject=Subject("constrained" if constraint else "given"))
-    return _Audited(encoded, split_for_audit(files, config), facts, None, constraint)
+    split = split_for_audit(files)
+    return _Audited(encoded, split, facts, files.omissions(split), None, constraint)
 
 
 def _with_saved_columns(data: DataOptions, model: str | None) -> DataOptions:
@@ -151,7 +155,8 @@ def _run_encoder(
 ) -> _Audited:
     search_files = read_search(files, search, has_encoder=bool(name))
     encoded = encode(files, search_files, load_encoder(name, encoding, files, search_files))
-    return _Audited(encoded, split_for_audit(files), _as_given(name))
+    split = split_for_audit(files)
+    return _Audited(encoded, split, _as_given(name), files.omissions(split))
 
 
 def _as_given(name: str | None) -> RunFacts:
