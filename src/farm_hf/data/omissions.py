@@ -6,7 +6,10 @@ from typing import Literal, get_args
 
 from ..errors import InputError, quoted
 
-Missing = Literal["groups", "labels", "predictions", "inputs", "files", "intersections", "bits"]
+# The "record" is that of the rows which a model was fitted on, and "bits" are those inside bytes.
+Missing = Literal[
+    "groups", "labels", "predictions", "inputs", "files", "record", "intersections", "bits"
+]
 MISSING: tuple[Missing, ...] = get_args(Missing)
 
 
