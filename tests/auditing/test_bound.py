@@ -69,7 +69,7 @@ def test_codes_that_each_hold_one_group_never_pass():
     alone = audit(book[codes], {"g": codes % 2})
     assert "may be codes" in alone.failures(max_leakage=0.99)[0] and "copies" in str(alone)
     original = np.random.default_rng(1).normal(size=(900, 2))
-    report = audit(book[codes], {"g": codes % 2}, original=original, probe_original=False)
+    report = audit(book[codes], {"g": codes % 2}, original=original)
     assert report.attributes["g"].after.bound == 1
     assert "above max_leakage" in report.failures(max_leakage=0.8)[0]
 
@@ -152,7 +152,7 @@ def test_matching_sees_through_a_rotation_and_not_through_a_codebook():
     x, groups = rng.normal(size=(600, 12)), rng.integers(2, size=600)
 
     def matching(erased):
-        report = audit(erased, groups, original=x, probe_original=False)
+        report = audit(erased, groups, original=x)
         assert any("can match" in line for line in report.verdict)
         return report.matching
 

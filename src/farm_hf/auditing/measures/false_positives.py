@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ...report.wording import in_points
 from ..evidence import Evidence
 from ..findings import Check, Figure, Finding
 from ..statistics.counting import GroupRates, by_class, false_positives
@@ -55,18 +54,16 @@ def _finding(tiers: Tiers, seed: int) -> Finding:
     shuffled, before = tiers.shuffled(seed), tiers.main_before
     figure = Figure(
         "Gap in false positive rate",
-        main.estimate,
-        before.estimate if before else None,
+        main.widest.estimate,
+        before.widest.estimate if before else None,
         beside=f"shuffled groups reach {shuffled:.1%}",
-        name="fpr_gap",
+        name="fpr_gap" if tiers.covers_most else None,
     )
     return Finding(
         "false_positives",
         "gap",
         "warning" if main.is_clear else "unmeasured",
         headline,
-        f"{tiers.gap_subject(main.telling)} is {in_points(main.telling.estimate)}. "
-        + tiers.shuffled_sentence(shuffled),
         attribute=name,
         figures=[figure],
         role="detail",

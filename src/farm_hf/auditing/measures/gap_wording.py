@@ -17,6 +17,8 @@ GAP_NAMES = {
 }
 # A gap in rates that may be this large has not been ruled out in any way that matters.
 WIDE = 0.15
+# A gap in error rates that is clearly this large is a harm, however few rows the group has.
+HARMFUL = 0.4
 
 
 def question(name: str) -> str:

@@ -8,15 +8,18 @@ import numpy as np
 from ...errors import quoted, warn
 from ...report.wording import groups_of, listed, rate, sentences
 from ..evidence import Evidence, Section
-from ..findings import Check, Details, Figure, Finding, Sample
+from ..figures import Estimate, Fairness
+from ..findings import Check, Details, Figure, Finding, Grade, Role, Sample
 from ..statistics.contrasts import Contrast, Pair
 from ..statistics.counting import GroupRates, judged_rates
 from ..statistics.sample_size import more_rows
 from ..statistics.summary_gaps import summary_gaps
 from ..statistics.tiers import FEW_ROWS, Tiers
 from .gap_wording import (
+    HARMFUL,
     WIDE,
     graded_gap,
+    main_gap,
     question,
     rates_sentence,
     summary_figures,
@@ -39,7 +42,7 @@ def measure(evidence: Evidence) -> Iterator[Finding | Details]:
     widest: dict[str, float] = {}
     for section in evidence.sections:
         yield from _too_small(section, evidence)
-        summary = summary_gaps(data, section.attribute, evidence.settings.seed)
+        summary = summary_gaps(data, section.attribute, evidence.settings.seed, evidence.alpha)
         if summary is None:
             if not section.parts:
                 yield _not_compared(section.name, "fewer than two of its groups have scored rows")
@@ -59,10 +62,11 @@ def measure(evidence: Evidence) -> Iterator[Finding | Details]:
         tiers = Tiers(rates, evidence.settings.min_group, evidence.alpha)
         # An intersection is news only if its gap is wider than those of its parts.
         known = max((widest.get(part.name, 0) for part in section.parts), default=None)
-        found = _main_finding(tiers, trend_of(sides[0], change), known, evidence.settings.seed)
-        widest[section.name] = tiers.main.estimate.high if tiers.main else 0
+        found = _main_finding(tiers, sides[0], change, known, evidence.settings.seed)
+        said = [tiers.main.least_sure] if tiers.main else []
+        widest[section.name] = max((p.estimate.high for p in said + _clear_small(tiers)), default=0)
         yield replace(found, figures=found.figures + summary_figures(sides, change))
-        yield from _small_cells(tiers, section)
+        yield from _small_cells(tiers, section, known)
         yield from _empty_cells(tiers, section)
 
 
@@ -92,18 +96,28 @@ def _not_compared(name: str, reason: str) -> Finding:
     )
 
 
-def _main_finding(tiers: Tiers, trend: int, known: float | None, seed: int) -> Finding:
-    """`trend` is that of all classes together. `known` is given for an intersection."""
+def _main_finding(
+    tiers: Tiers, summary: Fairness, change: dict[str, Estimate], known: float | None, seed: int
+) -> Finding:
+    """`known` is given for an intersection."""
+    trend = trend_of(summary, change)
     rates, main, before = tiers.rates, tiers.main, tiers.main_before
     name = rates.attribute.name
     if main is None:
         found = _not_compared(name, "no class has enough rows in two of its groups")
         return found if known is None else replace(found, checks=[], role="detail")
     gap, shuffled = main.estimate, tiers.shuffled(seed)
-    if before and np.sign(gap.value - before.estimate.value) != trend:
+    if before and _direction(tiers) != trend:
         trend = 0  # the classes together went one way, and the worst of them the other
     is_news = known is None or gap.low > known or (main.is_clear and trend > 0)
     grade, headline = graded_gap(name, gap, trend if is_news else min(trend, 0), bool(before))
+    if grade == "warning" and is_news and _is_harm(tiers, main.surest):
+        grade, headline = "harm", _harm_headline(rates, main.surest)
+    if grade == "good" and not (_shrank_for_most(summary, change) if trend else tiers.covers_most):
+        grade = "undecided"
+        headline = f"Most {groups_of(name)} have too few rows to tell whether there is a gap"
+        if trend:
+            headline = f"The gap shrank between the larger {groups_of(name)}, but most are small"
     if grade == "undecided":
         unsure = main.least_sure.estimate
         wanted = abs(WIDE - unsure.value)
@@ -112,10 +126,10 @@ def _main_finding(tiers: Tiers, trend: int, known: float | None, seed: int) -> F
         beside = tiers.shuffled_sentence(shuffled)
     figure = Figure(
         "Widest gap between two groups",
-        gap,
-        before.estimate if before else None,
+        main.widest.estimate,
+        before.widest.estimate if before else None,
         beside=f"shuffled groups reach {shuffled:.1%}",
-        name="widest_gap",
+        name="widest_gap" if tiers.covers_most else None,
     )
     return Finding(
         "gaps",
@@ -132,6 +146,34 @@ def _main_finding(tiers: Tiers, trend: int, known: float | None, seed: int) -> F
         question=question(name),
         gain=trend < 0,
     )
+
+
+def _shrank_for_most(summary: Fairness, change: dict[str, Estimate]) -> bool:
+    are_most = 2 * len(summary.large_groups or ()) > len(summary.rows or ())
+    return are_most or change[main_gap(summary)].trend < 0
+
+
+def _direction(tiers: Tiers) -> int:
+    """Whether the widest gap grew (1) or shrank (-1), among the ample cells if two are."""
+    among = tiers.ample if (tiers.ample.sum(0) > 1).any() else tiers.large
+    after, before = (tiers.contrast(among, model=model) for model in (0, 1))
+    assert after and before
+    return int(np.sign(after.estimate.value - before.estimate.value))
+
+
+def _is_harm(tiers: Tiers, pair: Pair) -> bool:
+    task = tiers.rates.data.task
+    return task is not None and task.labels is not None and pair.estimate.low > HARMFUL
+
+
+def _harm_headline(rates: GroupRates, pair: Pair) -> str:
+    kind = rates.counting.kinds[pair.column]
+    worse, way = (pair.lower, "lower") if kind.higher_is_better else (pair.higher, "higher")
+    return f"The {kind.title} is far {way} for {rates.groups[worse]} ({rates.attribute.name})"
+
+
+def _clear_small(tiers: Tiers) -> list[Pair]:
+    return [each.surest for each in (tiers.small, tiers.set_aside) if each and each.is_clear]
 
 
 def _checks(tiers: Tiers, *contrasts: Contrast | None) -> list[Check]:
@@ -184,13 +226,15 @@ def _picture(tiers: Tiers) -> list[Figure]:
     return list(filter(None, figures))
 
 
-def _small_cells(tiers: Tiers, section: Section) -> Iterator[Finding]:
+def _small_cells(tiers: Tiers, section: Section, known: float | None) -> Iterator[Finding]:
     """Cells that the main answer leaves out. A clear gap is still said, and still fails a limit."""
     rates = tiers.rates
     cells = np.argwhere((rates.after.rows > 0) & ~tiers.large)
     if not len(cells):
         return
-    clear = [each.surest for each in (tiers.small, tiers.set_aside) if each and each.is_clear]
+    clear = _clear_small(tiers)
+    grade: Grade = "undecided"
+    role: Role = "detail" if section.parts else "caveat"
     names = list(dict.fromkeys(rates.groups[group] for group, _ in cells))
     samples: list[Sample] = [rates.sample(*cell) for cell in cells[:3]]
     sizes = listed([f"{each.rows:,} {each.name}" for each in samples])
@@ -201,6 +245,11 @@ def _small_cells(tiers: Tiers, section: Section) -> Iterator[Finding]:
             f"The small group {rates.groups[smaller]} ({section.name}) is treated differently"
         )
         summary = f"{rates_sentence(rates, pair)}. That rests on {_rows(rates, smaller, pair)}."
+        grade = "warning"
+        if known is None or pair.estimate.low > known:
+            role = "caveat" if rates.before else "answer"
+            if _is_harm(tiers, pair):
+                grade, headline = "harm", _harm_headline(rates, pair)
         if others := [name for name in names if name != rates.groups[smaller]]:
             summary += f" There are also few rows of {listed(others)}."
     elif tiers.small is None and tiers.set_aside is not None:
@@ -212,12 +261,12 @@ def _small_cells(tiers: Tiers, section: Section) -> Iterator[Finding]:
     yield Finding(
         "gaps",
         "gap",
-        "warning" if clear else "undecided",
+        grade,
         headline,
         summary,
         attribute=section.name,
         checks=_checks(tiers, tiers.small, tiers.set_aside),
-        role="detail" if section.parts and not clear else "caveat",
+        role=role,
     )
 
 

@@ -32,7 +32,7 @@ def measure(evidence: Evidence) -> Iterator[Finding | Details]:
         _warn_of_near_copies(evidence)
     elif (kept := _kept(views, np.zeros(len(views[0]), dtype=int))) is not None:
         shares = [kept]
-    ranks = [geometry.effective_rank(x) for x in views[: 1 + evidence.settings.probe_original]]
+    ranks = [geometry.effective_rank(x) for x in views]
     figures = {
         "neighbours_kept": float(np.mean(shares)) if shares else None,
         "effective_rank_after": ranks[0],
@@ -93,7 +93,7 @@ def _mixing(
             "same_group_neighbours": geometry.same_group_neighbours(x, codes),
             "v_measure": geometry.v_measure(x, codes, evidence.settings.seed),
         }
-        for x in views[: 1 + evidence.settings.probe_original]
+        for x in views
     ]
     mixed = geometry.mixed_neighbours(codes)
     yield section.details(

@@ -10,8 +10,7 @@ from ...report.wording import with_interval
 from ..evidence import Evidence, Section
 from ..figures import Estimate
 from ..findings import Check, Details, Figure, Finding
-from ..statistics.cells import Cells
-from ..statistics.contrasts import Pair, ratio_shortfalls
+from ..statistics.contrasts import Pair, directed_gaps, ratio_shortfalls
 from ..statistics.counting import GroupRates, listed_outcomes, selections
 from ..statistics.tiers import Tiers
 from .by_group import interval_columns
@@ -25,8 +24,9 @@ def measure(evidence: Evidence) -> Iterator[Finding | Details]:
     counting = selections(task).only(list(outcomes.values()))
     for section in evidence.sections:
         rates, figures = GroupRates(counting, section.attribute, data), []
+        tiers = Tiers(rates, min_group, evidence.alpha, ratio_shortfalls)
         for column, outcome in enumerate(outcomes):
-            after, *before = (_ratios(side.only(column), min_group) for side in rates.sides)
+            after, *before = (_ratios(tiers, column, model) for model in range(len(rates.sides)))
             rows = {rates.groups[j]: interval_columns("impact_ratio", after[j]) for j in after}
             yield Details({"group_rates": {section.name: {outcome: rows}}})
             label = f"impact ratio for {outcome}"
@@ -39,27 +39,32 @@ def measure(evidence: Evidence) -> Iterator[Finding | Details]:
                     group=rates.groups[j],
                 )
                 for j, ratio in after.items()
+                if ratio
             ]
-        tiers = Tiers(rates, min_group, evidence.alpha, ratio_shortfalls)
         yield _finding(section, task, tiers, figures)
 
 
-def _ratios(cells: Cells, min_group: int) -> dict[int, Estimate]:
-    """By group. One that was set aside is never the most selected, so its own may be above 1."""
-    groups = np.flatnonzero(cells.rows[:, 0])
-    rate, low, high = (table[groups, 0] for table in (cells.rate, *cells.wilson()))
-    judged = cells.rows[groups, 0] >= min_group
-    if not rate[judged].any():
-        return {}
-    shortfall, least, most = ratio_shortfalls(rate, low, high)
-    for table in (least, most):
-        np.fill_diagonal(table, 0)
-    # Any judged group may truly be the most selected, so the ratio is the lowest against them all.
-    value = 1 - shortfall[rate == rate[judged].max()][0]
-    lows, highs = 1 - most[judged].max(0), 1 - least[judged].max(0)
+def _ratios(tiers: Tiers, column: int, model: int = 0) -> dict[int, Estimate | None]:
+    """Each group's ratio; None if nobody is selected.
+
+    A group that was set aside is never the most selected, so its own ratio may be above 1.
+    """
+    cells = tiers.intervals[model]
+    groups = np.flatnonzero(tiers.rates.after.rows[:, column])
+    judged = np.where(tiers.judged[groups, column], cells.value[groups, column], 0)
+    if not judged.any():
+        return dict.fromkeys(groups.tolist())
+    top = groups[[judged.argmax()]]
+    short, least, most = directed_gaps(cells, column, top, groups, ratio_shortfalls)
+    # The group that seems the most selected may truly fall short of another.
+    reverse = directed_gaps(cells, column, groups, top, ratio_shortfalls)[2]
+    most = np.where(short < 0, most, np.maximum(most, reverse))
+    most[groups == top] = reverse[(groups != top) & tiers.judged[groups, column]].max(initial=0)
+    least = np.where(short < 0, least, least.clip(0))
+    ratios = 1 - np.array([short, np.clip(most, short, 1), np.minimum(least, short)])
     return {
-        int(group): Estimate(float(v), (float(np.clip(a, 0, v)), float(max(b, v))))
-        for group, v, a, b in zip(groups, value, lows, highs, strict=True)
+        group: Estimate(value, (low, high))
+        for group, (value, low, high) in zip(groups.tolist(), ratios.T.tolist(), strict=True)
     }
 
 
@@ -72,11 +77,12 @@ def _finding(section: Section, task: Task, tiers: Tiers, figures: list[Figure]) 
     if lowest is not None and task.positive:
         summary = f"The lowest is {with_interval(lowest.after, '.2f')}, for {lowest.group}."
         beside = f"of {lowest.group}; 1 is equal"
+        name = "impact_ratio" if tiers.covers_most else None
         headline = [
-            replace(
-                lowest, label="Lowest impact ratio", beside=beside, name="impact_ratio", group=None
-            )
+            replace(lowest, label="Lowest impact ratio", beside=beside, name=name, group=None)
         ]
+    elif task.positive and not tiers.rates.after.hits[tiers.judged].any():
+        summary = "Nobody is selected, so they are undefined."
     return Finding(
         "impact",
         "gap",
@@ -105,9 +111,13 @@ def _checks(section: Section, task: Task, tiers: Tiers) -> list[Check]:
         return f"The impact ratio of {groups[pair.lower]} to {groups[pair.higher]} ({section.name})"
 
     shortfalls = tiers.checks("min_impact_ratio", subject, tiers.main, tiers.small, tiers.set_aside)
-    checks = [replace(check, figure=_from_shortfall(check.figure)) for check in shortfalls]
+    checks = [_as_ratio(check) for check in shortfalls]
     return checks if tiers.main else checks + unmeasured("fewer than two groups have enough rows")
 
 
-def _from_shortfall(shortfall: Estimate | None) -> Estimate | None:
-    return shortfall and Estimate(1 - shortfall.value, (1 - shortfall.high, 1 - shortfall.low))
+def _as_ratio(check: Check) -> Check:
+    short = check.figure
+    if short is None or not any(sample.rate for sample in check.samples):
+        reason = "nobody in those groups is selected, so it is undefined"
+        return replace(check, figure=None, samples=[], reason=reason)
+    return replace(check, figure=Estimate(1 - short.value, (1 - short.high, 1 - short.low)))

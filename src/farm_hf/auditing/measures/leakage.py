@@ -118,7 +118,7 @@ def _probe(
         return _Probed(attribute.name, fields, AttributeAudit(counts, 0, AttributeFigures()), small)
 
     settings = evidence.settings
-    views = evidence.vectors[: 1 + settings.probe_original]
+    views = evidence.vectors
     every = Probing.of(attribute.keep_groups(ready), evidence.tested, data.clusters, settings.seed)
     labels = evidence.label_strata
     with_mdl = alike <= _MOST_IN_FULL

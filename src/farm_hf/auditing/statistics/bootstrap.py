@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import special
 from scipy.sparse import csr_array
 
 from ..figures import Estimate, Paired
@@ -34,7 +34,7 @@ class Resampler:
         self._lots = rng.permutation(index.max() + 1)[index] % _MOST_CLUSTERS
         drawn = rng.standard_exponential((resamples, self._lots.max() + 1))
         # The first resample is the rows as they are.
-        self._lot_weights = np.vstack([np.ones(drawn.shape[1]), drawn])
+        self._lot_weights = np.vstack([np.ones(drawn.shape[1]), drawn]).T.copy()
         given = np.ones(len(index)) if row_weights is None else row_weights
         self._row_weights = given / given.mean()
 
@@ -56,10 +56,10 @@ class Resampler:
         places = np.zeros(len(lots), dtype=int) if cells is None else cells, lots
 
         def by_lot(column: np.ndarray) -> csr_array:
-            return csr_array((column, places), (count, self._lot_weights.shape[1]))
+            return csr_array((column, places), (count, len(self._lot_weights)))
 
         def resampled(sums: csr_array) -> np.ndarray:
-            return (sums @ self._lot_weights.T).T
+            return (sums @ self._lot_weights).T
 
         sizes = by_lot(weights)
         totals = resampled(sizes)[..., None]
@@ -78,7 +78,7 @@ class Resampler:
         means = sums / np.where(totals > 0, totals, np.nan)
         # Few clusters understate their own spread, and leave it uncertain.
         few = np.maximum(clusters, 3)
-        widen = np.sqrt((few + 1) / (few - 1)) * stats.t.ppf(0.975, 2 * few - 2) / 1.96
+        widen = np.sqrt((few + 1) / (few - 1)) * special.stdtrit(2 * few - 2, 0.975) / 1.96
         means[1:] = means[0] + (means[1:] - means[1:].mean(0)) * widen
         return means
 
@@ -107,7 +107,7 @@ def shuffles(
 def permutation_threshold(by_shuffling: np.ndarray, alpha: float) -> float:
     """What a share `alpha` of shuffles exceed. Beyond the last few, the tail is taken as normal."""
     resolved = max(alpha, _FEWEST_IN_TAIL / len(by_shuffling))
-    further = (stats.norm.isf(alpha) - stats.norm.isf(resolved)) * by_shuffling.std()
+    further = (special.ndtri(resolved) - special.ndtri(alpha)) * by_shuffling.std()
     return float(np.quantile(by_shuffling, 1 - resolved, method="higher") + further)
 
 

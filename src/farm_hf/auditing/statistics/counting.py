@@ -10,7 +10,7 @@ from ...data.attributes import Attribute
 from ...data.tasks import Task
 from ...data.tasks.data import Data
 from ..findings import Figure, Sample
-from .cells import Cells
+from .cells import Cells, members_of
 from .contrasts import Pair, paired_fall
 
 # Tables list the rates of this many classes. Limits cover them all.
@@ -101,6 +101,14 @@ def judged_rates(task: Task) -> Counting:
     return both if task.is_binary else both + true_positives(by_class(task))
 
 
+def alpha_by_rate(task: Task, alpha: float) -> float:
+    """Each of the `judged_rates`' share of the false alarms.
+
+    Every table of the task's rates uses it, so that a gap has one interval wherever it is shown.
+    """
+    return alpha / len(judged_rates(task.take(slice(1))).kinds)
+
+
 def listed_outcomes(task: Task) -> dict[str, int]:
     """The commonest outcomes, each with its column."""
     answers = task.predictions[0] if task.labels is None else task.labels
@@ -140,7 +148,7 @@ class GroupRates:
         return paired_fall(self._cells(then & ~now), self._cells(now & ~then), alpha)
 
     def _cells(self, hit: np.ndarray) -> Cells:
-        data, members = self.data, self.attribute.members()
+        data, members = self.data, members_of(self.attribute)
         return Cells.count(members, self.counting.eligible, hit, data.weights, data.clusters)
 
     def sample(self, group: int, column: int) -> Sample:

@@ -3,10 +3,12 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from ...report.wording import listed
 from ..findings import Sample
+from .cells import wilson
 
-_Z = 1.96
 _MOST_ROWS = 10**6
 # A figure that lies nearer than this to a limit may be on either side of it.
 _NEAREST = 0.005
@@ -18,8 +20,11 @@ def rows_needed(samples: Sequence[Sample], margin: float, wanted: float) -> int 
     It assumes that the rates stay as measured. None means over a million.
     """
 
+    rates, rows = np.array([(each.rate, each.rows) for each in samples]).T
+
     def width(size: int) -> float:
-        return math.hypot(*(_half_width(each.rate, max(each.rows, size)) for each in samples))
+        low, high = wilson(rates, rows.clip(size))
+        return math.hypot(*np.maximum(rates - low, high - rates))
 
     target = width(1) * max(wanted, _NEAREST) / margin
     size = min(each.rows for each in samples) + 1
@@ -43,13 +48,6 @@ def more_rows(samples: Sequence[Sample], margin: float, wanted: float) -> str:
         if each.rows < size
     ]
     return f"It would take about {listed(missing)}."
-
-
-def _half_width(rate: float, rows: int) -> float:
-    """The longer side of Wilson's interval."""
-    centre = (rate * rows + _Z**2 / 2) / (rows + _Z**2)
-    spread = _Z * math.sqrt(rate * (1 - rate) * rows + _Z**2 / 4) / (rows + _Z**2)
-    return abs(centre - rate) + spread
 
 
 def _rounded_up(count: int) -> int:

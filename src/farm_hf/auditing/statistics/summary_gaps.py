@@ -1,246 +1,243 @@
-"""Gaps that sum up all classes in one figure, as the paper has them, and gaps between means."""
+"""Gaps that sum up all classes in one figure, as the paper has them, and gaps between means.
 
+A gap's interval comes from `contrasts`: each end sums up those of the columns. Its change from an
+original is paired by resampling, as every change in a report is.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from ...data.attributes import Attribute
 from ...data.tasks import Task
 from ...data.tasks.data import Data
 from ..figures import ClassRates, Estimate, Fairness
 from .auc import row_aucs
-from .bootstrap import Resampler, Statistic, change_estimate, gap_estimate
-from .cells import Cells
-from .counting import GroupRates, by_class, false_positives, selections, true_positives
+from .bootstrap import RESAMPLES, Resampler, change_estimate
+from .cells import Cells, Intervals, Means, members_of, spreads
+from .contrasts import column_contrasts
+from .counting import alpha_by_rate, by_class, false_positives, selections, true_positives
 
 # With fewer rows, a group's rates are uncertain by ten points or more.
 _LARGE_GROUP = 100
 # A table of many groups and classes gets fewer resamples, so that it holds this many values.
-_MOST_VALUES, _FEWEST_RESAMPLES, _MOST_RESAMPLES = 5_000_000, 50, 500
+_MOST_VALUES, _FEWEST_RESAMPLES = 5_000_000, 50
+# Sums up the columns' gaps along the last axis, leaving out those that are NaN.
+Summary = Callable[[np.ndarray], np.ndarray]
+_sum: Summary = partial(np.nansum, axis=-1)
+_largest: Summary = partial(np.fmax.reduce, axis=-1)
+
+
+def _rms(gaps: np.ndarray) -> np.ndarray:
+    """The paper's equation 5."""
+    return np.sqrt(_sum(gaps**2) / (~np.isnan(gaps)).sum(-1).clip(1))
 
 
 @dataclass(frozen=True)
-class _Gap:
-    """`statistic` turns `means`, (1 + resamples, groups, ...), into gaps of at most `most`.
+class _Quantity:
+    """Something to average by group: `eligible` rows and each model's `values`, all (n, columns).
 
-    `shuffled` are the gaps of groups dealt out at random; by default, those of the means' noise.
+    Booleans make rates. Each of the `summaries` makes a gap of at most `most` in a column.
     """
 
-    statistic: Statistic
-    means: np.ndarray
-    most: float
-    shuffled: np.ndarray | None = None
+    data: Data
+    members: csr_array
+    alpha: float
+    eligible: np.ndarray
+    values: list[np.ndarray]
+    summaries: dict[str, Summary]
+    most: float = 1.0
 
-    def reached_by_shuffling(self) -> float:
-        noise = self.means[1:] - self.means[0]
-        gaps = self.statistic(noise) if self.shuffled is None else self.shuffled
-        return float(min(self.most, np.percentile(gaps, 95)))
+    @cached_property
+    def cells(self) -> list[Cells | Means]:
+        kind = Cells if self.values[0].dtype == bool else Means
+        weights, clusters = self.data.weights, self.data.clusters
+        return [kind.count(self.members, self.eligible, v, weights, clusters) for v in self.values]
 
+    @cached_property
+    def intervals(self) -> list[Intervals]:
+        return [replace(cells.intervals(self.alpha), most=self.most) for cells in self.cells]
 
-@dataclass(frozen=True)
-class _Grouped:
-    """Resamples the rows by group. A row of two groups is listed twice in `rows` and `groups`."""
+    def gaps(self, model: int, groups: np.ndarray) -> dict[str, Estimate]:
+        among = (self.cells[model].rows > 0) & groups[:, None]
+        found = [each.estimate for each in column_contrasts(self.intervals[model], among)]
+        if not found:
+            return {}
+        by_column = np.array([(gap.value, *gap.interval) for gap in found]).T
+        summed = {name: summary(by_column).tolist() for name, summary in self.summaries.items()}
+        return {name: Estimate(value, (low, high)) for name, (value, low, high) in summed.items()}
 
-    names: list[str]
-    rows: np.ndarray
-    groups: np.ndarray
-    resampler: Resampler
+    def shuffled(self, model: int, seed: int) -> dict[str, float]:
+        cells = self.cells[model]
+        drawn = np.minimum(cells.shuffled_spreads(cells.rows > 0, seed), self.most)
+        if np.isnan(drawn).all():
+            return {}
+        return {name: float(np.percentile(f(drawn), 95)) for name, f in self.summaries.items()}
 
-    def means(self, values: np.ndarray) -> np.ndarray:
-        return self.resampler.means(values, self.groups, len(self.names), self.rows)
+    def resampled(self, resampler: Resampler) -> np.ndarray:
+        """The cells' means: (models, 1 + resamples, groups, columns)."""
+        rows, groups = self.members.nonzero()
+        columns = []
+        for column, inside in enumerate(self.eligible.T):
+            own = inside[rows]
+            values = np.column_stack([each[rows[own], column] for each in self.values])
+            columns.append(resampler.means(values, groups[own], self.members.shape[1], rows[own]))
+        return np.moveaxis(np.stack(columns, -1), 2, 0)
 
 
 def summary_gaps(
-    data: Data, attribute: Attribute, seed: int
+    data: Data, attribute: Attribute, seed: int, alpha: float = 0.05
 ) -> tuple[list[Fairness], dict[str, Estimate]] | None:
     """The gaps of each model and, for two, the paired change in each; None without two groups."""
     assert data.task is not None
     scored = data.task.complete & attribute.known & (data.weights > 0)
-    data, attribute = data.take(scored), attribute.take(scored)
-    members = attribute.members()
-    present = members.sum(0) > 0
-    if present.sum() < 2:
+    data, members = data.take(scored), members_of(attribute.take(scored))
+    present = np.flatnonzero(members.sum(0))
+    if len(present) < 2:
         return None
-    task, sizes = data.task, members.sum(0)[present]
-    assert task is not None
-    names = np.array(attribute.single_groups, dtype=object)[present].tolist()
-    cells = len(names) * max(1, len(task.classes))
-    resamples = int(np.clip(_MOST_VALUES // cells, _FEWEST_RESAMPLES, _MOST_RESAMPLES))
-    resampler = Resampler(data.clusters, seed, data.weights, resamples)
-    rows, groups = np.nonzero(members[:, present])
-    grouped = _Grouped(names, rows, groups, resampler)
-    if task.gaps == "rates":
-        sides = _of_classes(by_class(task), attribute, data, grouped, present, seed)
-    else:
-        sides = _of_quantity(task, grouped)
-    if task.labels is not None and task.scores:
-        sides = [
-            _with_auc(*side, _aucs(task, scores, data.weights, grouped), names)
-            for side, scores in zip(sides, task.scores, strict=True)
-        ]
-    return _finished(sides, dict(zip(names, sizes.tolist(), strict=True)))
+    assert data.task is not None
+    members, names = members[:, present], [attribute.single_groups[j] for j in present]
+    quantities = _quantities(data, data.task, members, alpha)
+    sizes = dict(zip(names, members.sum(0).tolist(), strict=True))
+    everyone, large = np.ones(len(names), dtype=bool), members.sum(0) >= _LARGE_GROUP
+    has_small = 1 < large.sum() < len(large)
 
+    def gaps(model: int, groups: np.ndarray) -> dict[str, Estimate]:
+        return {k: v for each in quantities.values() for k, v in each.gaps(model, groups).items()}
 
-def _finished(
-    sides: list[tuple[Fairness, dict[str, _Gap]]], sizes: dict[str, int]
-) -> tuple[list[Fairness], dict[str, Estimate]]:
-    gaps = [each for _, each in sides]
-    estimates, change = _estimates(gaps, slice(None))
-    results = [
-        replace(
-            fairness,
-            gaps=found,
+    def fairness(model: int, task: Task) -> Fairness:
+        tables = {name: each.intervals[model].value for name, each in quantities.items()}
+        true_rows = quantities["tpr"].cells[model].rows if "tpr" in quantities else None
+        empty = np.argwhere(true_rows.T == 0) if true_rows is not None else []
+        shuffled = (each.shuffled(model, seed) for each in quantities.values())
+        return Fairness(
+            gaps(model, everyone),
+            by_class=_by_class(task, names, tables, true_rows) if task.gaps == "rates" else {},
+            by_group=_by_group(names, tables),
+            undefined=[(task.classes[column], names[group]) for column, group in empty],
             rows=sizes,
-            shuffled={name: own[name].reached_by_shuffling() for name in found},
+            large_groups=[names[j] for j in np.flatnonzero(large)] if has_small else None,
+            among_large=gaps(model, large) if has_small else None,
+            shuffled={name: size for each in shuffled for name, size in each.items()},
         )
-        for (fairness, own), found in zip(sides, estimates, strict=True)
-    ]
-    large = np.array(list(sizes.values())) >= _LARGE_GROUP
-    if not 1 < large.sum() < len(large):
-        return results, change
-    estimates, among = _estimates(gaps, large)
-    names = [name for name, size in sizes.items() if size >= _LARGE_GROUP]
-    results = [
-        replace(fairness, large_groups=names, among_large=found)
-        for fairness, found in zip(results, estimates, strict=True)
-    ]
-    return results, change | {f"{name}_among_large": each for name, each in among.items()}
+
+    sides = [fairness(model, data.task) for model in range(len(data.task.predictions))]
+    if len(sides) < 2:
+        return sides, {}
+    subsets = {"": everyone} | ({"_among_large": large} if has_small else {})
+    return sides, _changes(list(quantities.values()), subsets, seed)
 
 
-def _estimates(
-    sides: list[dict[str, _Gap]], groups: slice | np.ndarray
-) -> tuple[list[dict[str, Estimate]], dict[str, Estimate]]:
-    found: list[dict[str, Estimate]] = [{} for _ in sides]
-    change = {}
-    for name, gap in sides[0].items():
-        series = [side[name].means[:, groups] for side in sides]
-        if np.isnan(_spread(series[0][:1])).all():
-            continue
-        for estimates, means in zip(found, series, strict=True):
-            estimates[name] = gap_estimate(gap.statistic, means, gap.most)
-        if len(sides) == 2:
-            maybe_none = [estimates[name].interval[0] == 0 for estimates in found]
-            change[name] = change_estimate(gap.statistic, series, maybe_none)
-    return found, change
+def _quantities(data: Data, task: Task, members: csr_array, alpha: float) -> dict[str, _Quantity]:
+    """What the task has to average, by the name that it has in `Fairness`."""
+    every_row, found = np.ones((len(data), 1), dtype=bool), {}
+    of_means = partial(_Quantity, data, members, alpha)
+    if task.gaps == "rates":
+        of_rates = partial(_Quantity, data, members, alpha_by_rate(task, alpha))
+        parity = {"demographic_parity": _sum, "demographic_parity_difference": _largest}
+        countings = {"selection_rate": (selections, parity)}
+        if task.labels is not None:
+            countings["tpr"] = true_positives, {"tpr_gap_rms": _rms}
+            countings["fpr"] = false_positives, {}
+        for name, (count, summaries) in countings.items():
+            counting = count(by_class(task))
+            found[name] = of_rates(counting.eligible, counting.hits, summaries)
+    else:
+        columns = {"mean_prediction": [each[:, None].astype(float) for each in task.predictions]}
+        if task.labels is not None:
+            errors = [np.abs(each - task.labels[:, None]) for each in columns["mean_prediction"]]
+            columns["mean_absolute_error"] = errors
+        for name, values in columns.items():
+            found[name] = of_means(every_row, values, {f"{name}_gap": _largest}, np.inf)
+    if task.labels is not None and task.scores:
+        found["auc"] = _aucs(data, task, members, alpha)
+    return found
 
 
-def _spread(rates: np.ndarray) -> np.ndarray:
-    """Largest less smallest along axis 1; NaN where fewer than two groups have a rate."""
-    spread = np.fmax.reduce(rates, axis=1) - np.fmin.reduce(rates, axis=1)
-    return np.where((~np.isnan(rates)).sum(1) > 1, spread, np.nan)
+def _aucs(data: Data, task: Task, members: csr_array, alpha: float) -> _Quantity:
+    """Each group's AUC, averaged over classes. A row counts apart in each group that it is in."""
+    assert task.labels is not None
+    true, (groups, rows) = task.indicators(task.labels), csr_array(members.T).nonzero()
+    parts = np.full((len(task.scores), len(rows), 1), np.nan)
+    for places in np.split(np.arange(len(rows)), np.flatnonzero(np.diff(groups)) + 1):
+        own = rows[places]
+        for model, scores in enumerate(task.scores):
+            columns = zip(scores[own].T, true[own].T, strict=True)
+            found = [row_aucs(score, positive, data.weights[own]) for score, positive in columns]
+            if defined := [each for each in found if each is not None]:
+                parts[model, places, 0] = np.mean(defined, axis=0)
+    places = np.arange(len(rows)), groups
+    listed = csr_array((np.ones(len(rows), dtype=bool), places), (len(rows), members.shape[1]))
+    by_listing = Data([], data.clusters[rows], data.weights[rows])
+    return _Quantity(
+        by_listing, listed, alpha, ~np.isnan(parts[0]), list(parts), {"auc_gap": _largest}
+    )
 
 
-def _rms(spreads: np.ndarray) -> np.ndarray:
-    defined = ~np.isnan(spreads)
-    return np.sqrt(np.nansum(spreads**2, axis=1) / defined.sum(1).clip(1))
+def _changes(
+    quantities: list[_Quantity], subsets: dict[str, np.ndarray], seed: int
+) -> dict[str, Estimate]:
+    """Each gap after less before. A key of `subsets` ends the names of those among its groups."""
+    changes = {}
+    for quantity in (each for each in quantities if each.summaries and len(each.values) == 2):
+        cells = quantity.cells[0].rows.size
+        resamples = int(np.clip(_MOST_VALUES // cells, _FEWEST_RESAMPLES, RESAMPLES))
+        resampler = Resampler(quantity.data.clusters, seed, quantity.data.weights, resamples)
+        means = quantity.resampled(resampler)
+        for ending, groups in subsets.items():
+            if not np.isnan(spreads(means[0, 0, groups])).all():
+                for name, summary in quantity.summaries.items():
+                    changes[name + ending] = gap_change(summary, list(means[:, :, groups]))
+    return changes
 
 
-def _number(value: float) -> float | None:
-    return None if np.isnan(value) else float(value)
+def gap_change(summary: Summary, sides: list[np.ndarray]) -> Estimate:
+    """After less before, from each model's resampled means: (1 + resamples, groups, columns)."""
+
+    def gap(means: np.ndarray) -> np.ndarray:
+        return summary(spreads(means))
+
+    by_noise = [np.percentile(gap(means[1:] - means[0]), 97) for means in sides]
+    maybe_none = [gap(means[0]) <= noise for means, noise in zip(sides, by_noise, strict=True)]
+    return change_estimate(gap, sides, maybe_none)
 
 
-def _of_classes(
-    task: Task, attribute: Attribute, data: Data, grouped: _Grouped, present: np.ndarray, seed: int
-) -> list[tuple[Fairness, dict[str, _Gap]]]:
-    kinds = [selections] + ([] if task.labels is None else [true_positives, false_positives])
-    counted = [GroupRates(kind(task), attribute, data) for kind in kinds]
-    sides = []
-    for model, chosen in enumerate(counted[0].counting.hits):
-        selected, *errors = (rates.sides[model] for rates in counted)
-        means = grouped.means(chosen[grouped.rows])
-        shuffled = selected.shuffled_spreads(selected.rows > 0, seed)
-        gaps = {
-            "demographic_parity": _Gap(
-                lambda rates: _spread(rates).sum(1), means, len(task.classes), shuffled.sum(1)
-            ),
-            "demographic_parity_difference": _Gap(
-                lambda rates: _spread(rates).max(1), means, 1, shuffled.max(1)
-            ),
-        }
-        if errors:
-            shuffled = errors[0].shuffled_spreads(errors[0].rows > 0, seed)
-            recalls = _recalls(counted[1].counting.eligible, chosen, grouped)
-            gaps["tpr_gap_rms"] = _Gap(
-                lambda rates: _rms(_spread(rates)), recalls, 1, _rms(shuffled)
-            )
-        sides.append((_class_rates(task, grouped.names, present, selected, errors), gaps))
-    return sides
+def _by_class(
+    task: Task, names: list[str], tables: dict[str, np.ndarray], true_rows: np.ndarray | None
+) -> dict[str, ClassRates]:
+    selection = tables["selection_rate"]
+    tpr, fpr = (tables.get(key, np.full_like(selection, np.nan)) for key in ("tpr", "fpr"))
+    true_rows = np.zeros(selection.shape, dtype=int) if true_rows is None else true_rows
+    tpr_gaps, fpr_gaps = (_defined(spreads(table)) for table in (tpr, fpr))
 
+    def named(column: np.ndarray) -> dict:
+        return dict(zip(names, _defined(column), strict=True))
 
-def _recalls(true: np.ndarray, chosen: np.ndarray, grouped: _Grouped) -> np.ndarray:
-    """(1 + resamples, groups, classes)."""
-    listing, classes = np.nonzero(true[grouped.rows])
-    rows, shape = grouped.rows[listing], (len(grouped.names), true.shape[1])
-    cells = np.ravel_multi_index((grouped.groups[listing], classes), shape)
-    means = grouped.resampler.means(chosen[rows, classes, None], cells, shape[0] * shape[1], rows)
-    return means.reshape(-1, *shape)
-
-
-def _class_rates(
-    task: Task, names: list[str], present: np.ndarray, selected: Cells, errors: list[Cells]
-) -> Fairness:
-    selection = selected.rate[present]
-    tpr, fpr = [each.rate[present] for each in errors] or [np.full_like(selection, np.nan)] * 2
-    true_rows = errors[0].rows[present] if errors else np.zeros(selection.shape, dtype=int)
-    tpr_gaps, fpr_gaps = _spread(tpr[None])[0], _spread(fpr[None])[0]
-
-    def by_group(column: np.ndarray) -> dict:
-        return {g: None if v != v else v for g, v in zip(names, column.tolist(), strict=True)}
-
-    rates = {
+    return {
         name: ClassRates(
-            selection_rate=by_group(selection[:, j]),
+            selection_rate=named(selection[:, j]),
             selection_ratio=float(selection[:, j].min() / most) if most else None,
-            tpr=by_group(tpr[:, j]),
-            fpr=by_group(fpr[:, j]),
-            tpr_gap=_number(tpr_gaps[j]),
-            fpr_gap=_number(fpr_gaps[j]),
-            true_rows=by_group(true_rows[:, j]),
+            tpr=named(tpr[:, j]),
+            fpr=named(fpr[:, j]),
+            tpr_gap=tpr_gaps[j],
+            fpr_gap=fpr_gaps[j],
+            true_rows=named(true_rows[:, j]),
         )
         for j, (name, most) in enumerate(zip(task.classes, selection.max(0), strict=True))
     }
-    empty = np.argwhere((true_rows.T == 0) & bool(errors))
-    return Fairness({}, rates, undefined=[(task.classes[j], names[g]) for j, g in empty])
 
 
-def _of_quantity(task: Task, grouped: _Grouped) -> list[tuple[Fairness, dict[str, _Gap]]]:
-    sides = []
-    for predictions in task.predictions:
-        columns = {"mean_prediction": predictions}
-        if task.labels is not None:
-            columns["mean_absolute_error"] = np.abs(predictions - task.labels)
-        means = grouped.means(np.column_stack(list(columns.values()))[grouped.rows])
-        by_group = {
-            group: dict(zip(columns, row.tolist(), strict=True))
-            for group, row in zip(grouped.names, means[0], strict=True)
-        }
-        gaps = {
-            f"{name}_gap": _Gap(_spread, means[..., j], np.inf) for j, name in enumerate(columns)
-        }
-        sides.append((Fairness({}, by_group=by_group), gaps))
-    return sides
+def _by_group(names: list[str], tables: dict[str, np.ndarray]) -> dict[str, dict[str, float]]:
+    found: dict[str, dict[str, float]] = {}
+    for key in ("mean_prediction", "mean_absolute_error", "auc"):
+        for name, (mean,) in zip(names, tables.get(key, ()), strict=False):
+            if not np.isnan(mean):
+                found.setdefault(name, {})[key] = float(mean)
+    return found
 
 
-def _aucs(task: Task, scores: np.ndarray, weights: np.ndarray, grouped: _Grouped) -> np.ndarray:
-    """Each group's AUC, averaged over classes: (1 + resamples, groups)."""
-    assert task.labels is not None
-    true, parts = task.indicators(task.labels), np.full(len(grouped.rows), np.nan)
-    for group in range(len(grouped.names)):
-        inside = grouped.groups == group
-        rows = grouped.rows[inside]
-        columns = zip(scores[rows].T, true[rows].T, strict=True)
-        found = [row_aucs(score, positive, weights[rows]) for score, positive in columns]
-        if defined := [each for each in found if each is not None]:
-            parts[inside] = np.mean(defined, axis=0)
-    return grouped.means(parts[:, None])[..., 0]
-
-
-def _with_auc(
-    fairness: Fairness, gaps: dict[str, _Gap], aucs: np.ndarray, names: list[str]
-) -> tuple[Fairness, dict[str, _Gap]]:
-    by_group = {
-        group: {"auc": float(auc)}
-        for group, auc in zip(names, aucs[0], strict=True)
-        if not np.isnan(auc)
-    }
-    return replace(fairness, by_group=by_group), gaps | {"auc_gap": _Gap(_spread, aucs, 1)}
+def _defined(values: np.ndarray) -> list[float | None]:
+    return [None if np.isnan(value) else value for value in values.tolist()]

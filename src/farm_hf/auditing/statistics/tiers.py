@@ -8,9 +8,9 @@ import numpy as np
 
 from ...report.wording import points
 from ..findings import Check, Sample
-from .cells import Bounds
-from .contrasts import Comparing, Contrast, Pair, contrast, differences, simultaneous
-from .counting import GroupRates
+from .cells import Intervals
+from .contrasts import Comparing, Contrast, Pair, contrast, shortfalls
+from .counting import GroupRates, alpha_by_rate
 
 # With fewer rows, a rate says so little that it would only blur the answer for the other groups.
 FEW_ROWS = 30
@@ -23,43 +23,53 @@ class Tiers:
     rates: GroupRates
     min_group: int
     alpha: float
-    compare: Comparing = differences
+    compare: Comparing = shortfalls
 
     @cached_property
     def judged(self) -> np.ndarray:
         return self.rates.after.rows >= max(1, self.min_group)
 
     @cached_property
-    def large(self) -> np.ndarray:
-        """The cells that the headline is about: all that are judged, if no two are large."""
-        large = self.judged & (self.rates.after.rows >= FEW_ROWS)
-        return large if (large.sum(0) > 1).any() else self.judged
+    def ample(self) -> np.ndarray:
+        return self.judged & (self.rates.after.rows >= FEW_ROWS)
 
     @cached_property
-    def _at_once(self) -> Bounds:
-        return simultaneous(self.rates.after, self.alpha)
+    def large(self) -> np.ndarray:
+        """The cells that the main answer is about: the ample ones, unless they are a minority."""
+        return self.ample if _are_most(self.ample, self.judged) else self.judged
 
-    def _contrast(self, among: np.ndarray, involving: np.ndarray) -> Contrast | None:
-        return contrast(self.rates.after, self._at_once, among, involving, self.compare)
+    @property
+    def covers_most(self) -> bool:
+        """Whether `main` is about most groups, and so may stand for the whole attribute."""
+        return _are_most(self.large, self.rates.after.rows > 0)
+
+    @cached_property
+    def intervals(self) -> list[Intervals]:
+        """The cells' intervals for the model, and then for any original."""
+        assert self.rates.data.task is not None
+        alpha = alpha_by_rate(self.rates.data.task, self.alpha)
+        return [cells.intervals(alpha) for cells in self.rates.sides]
+
+    def contrast(
+        self, among: np.ndarray, involving: np.ndarray | None = None, model: int = 0
+    ) -> Contrast | None:
+        return contrast(self.intervals[model], among, involving, self.compare)
 
     @cached_property
     def main(self) -> Contrast | None:
-        return self._contrast(self.large, self.large)
+        return self.contrast(self.large)
 
     @cached_property
     def small(self) -> Contrast | None:
-        return self._contrast(self.judged, ~self.large)
+        return self.contrast(self.judged, ~self.large)
 
     @cached_property
     def set_aside(self) -> Contrast | None:
-        return self._contrast(self.rates.after.rows > 0, ~self.judged)
+        return self.contrast(self.rates.after.rows > 0, ~self.judged)
 
     @cached_property
     def main_before(self) -> Contrast | None:
-        before = self.rates.before
-        if before is None:
-            return None
-        return contrast(before, simultaneous(before, self.alpha), self.large, None, self.compare)
+        return self.contrast(self.large, model=1) if self.rates.before else None
 
     def shuffled(self, seed: int) -> float:
         """The size that the main gap stays below in 95% of shuffles of the groups."""
@@ -106,7 +116,7 @@ class Tiers:
         if main is None or main.telling.estimate.value == main.widest.estimate.value:
             return f"Shuffled groups reach {points(shuffled)}."
         return (
-            f"The widest gap, which is less certain, is {points(main.estimate.value)}, where "
+            f"The widest gap, which is less certain, is {points(main.widest.estimate.value)}, where "
             f"shuffled groups reach {points(shuffled)}."
         )
 
@@ -116,3 +126,10 @@ class Tiers:
             f"The gap in {rates.counting.kinds[pair.column].title} between "
             f"{rates.groups[pair.lower]} and {rates.groups[pair.higher]} ({rates.attribute.name})"
         )
+
+
+def _are_most(cells: np.ndarray, present: np.ndarray) -> bool:
+    """Whether `cells` compare most of the groups that are `present`, in most columns."""
+    groups, columns = present.any(1).sum(), present.any(0).sum()
+    compared = cells.sum(0)
+    return bool(2 * ((compared > 1) & (2 * compared > groups)).sum() > columns)
