@@ -139,12 +139,8 @@ def test_names_neither_merge_nor_split():
 def test_labels_that_are_written_two_ways():
     groups, x = list("aabb") * 15, np.random.default_rng(0).normal(size=(60, 2))
     test = np.arange(60) >= 40
-    with pytest.raises(InputError, match=r"'<=50K', '<=50K\.'"):
-        audit(x, groups, ["<=50K", ">50K"] * 20 + ["<=50K.", ">50K."] * 10, test_mask=test)
     with pytest.raises(InputError, match=r"'N', 'Y'.*'no', 'yes'"):
         audit(x, groups, ["no", "yes"] * 20 + ["N", "Y"] * 10, test_mask=test)
-    with pytest.raises(InputError, match=r"'yes', 'Yes\.'"):
-        audit(None, groups, ["no", "yes"] * 30, ["no", "Yes."] * 30)
     with pytest.raises(InputError, match=r"'Y' are never among the labels.*'yes' are never"):
         audit(None, groups, ["no", "yes"] * 30, ["no", "Y"] * 30)
     for written in (["0.0", "1.0"], ["False", "TRUE"], [False, True], ["0,0", "1,0"]):

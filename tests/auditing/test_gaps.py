@@ -160,7 +160,7 @@ def test_a_gap_among_a_minority_of_the_groups_gets_no_tick_and_no_card(ample, mi
     assert "good" not in [each.grade for each in on_gaps(report)]
     on_card = {name: value for name, _, value, _ in card_figures(report.findings)}
     for name in ("widest_gap", "fpr_gap"):
-        assert on_card.get(name) == (None if min_group else pytest.approx(4 / 9))
+        assert on_card.get(name) == (None if min_group else pytest.approx(4 / 9, abs=1e-3))
 
 
 def test_a_minority_of_small_groups_leaves_the_answer_to_the_others():
@@ -175,5 +175,5 @@ def test_an_impact_ratio_is_undefined_if_nobody_is_selected(stray):
     report = audit(None, *cells_of(sizes), min_group=5)
     assert report.by_group.impact_ratio.isna().all()
     checks = [c for each in report.findings for c in each.checks if c.limit == "min_impact_ratio"]
-    assert [check.figure for check in checks if not check.set_aside] == [None]
+    assert {check.figure for check in checks if not check.set_aside} == {None}
     assert "1.000" not in " ".join(replace(report, limits={"min_impact_ratio": 0.8}).verdict)

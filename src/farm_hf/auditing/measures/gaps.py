@@ -149,7 +149,7 @@ def _main_finding(
 
 
 def _shrank_for_most(summary: Fairness, change: dict[str, Estimate]) -> bool:
-    are_most = 2 * len(summary.large_groups or ()) > len(summary.rows or ())
+    are_most = 2 * len(summary.large_groups or ()) >= len(summary.rows or ())
     return are_most or change[main_gap(summary)].trend < 0
 
 

@@ -40,7 +40,7 @@ class Tiers:
 
     @property
     def covers_most(self) -> bool:
-        """Whether `main` is about most groups, and so may stand for the whole attribute."""
+        """Whether `main` covers half of the groups or more, and so may stand for them all."""
         return _are_most(self.large, self.rates.after.rows > 0)
 
     @cached_property
@@ -116,7 +116,7 @@ class Tiers:
         if main is None or main.telling.estimate.value == main.widest.estimate.value:
             return f"Shuffled groups reach {points(shuffled)}."
         return (
-            f"The widest gap, which is less certain, is {points(main.widest.estimate.value)}, where "
+            f"The widest gap, which is less certain, is {points(main.estimate.value)}, where "
             f"shuffled groups reach {points(shuffled)}."
         )
 
@@ -129,7 +129,7 @@ class Tiers:
 
 
 def _are_most(cells: np.ndarray, present: np.ndarray) -> bool:
-    """Whether `cells` compare most of the groups that are `present`, in most columns."""
+    """Whether `cells` compare at least half of the groups that are `present`, in most columns."""
     groups, columns = present.any(1).sum(), present.any(0).sum()
     compared = cells.sum(0)
-    return bool(2 * ((compared > 1) & (2 * compared > groups)).sum() > columns)
+    return bool(2 * ((compared > 1) & (2 * compared >= groups)).sum() > columns)
