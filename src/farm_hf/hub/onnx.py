@@ -14,11 +14,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..erasure.card import CHECK_SENTENCE, first_values
 from ..errors import InputError
 from ..models import FaRMDebiasingHead
 from ..running.classifier import Classifier
 from ..saving import staged_file
+from .checks import CHECK_SENTENCE, first_values
 
 _TOLERANCE = 1e-4
 # An ONNX file holds 2 GB at most, so larger weights go into a second file beside it.

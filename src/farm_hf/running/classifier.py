@@ -1,45 +1,28 @@
 """A classifier of texts, images, audio or vectors, or a reranker, as a runner."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from transformers import (
-    AutoModelForAudioClassification,
-    AutoModelForImageClassification,
-    AutoModelForSequenceClassification,
-)
+import torch
+from torch import Tensor
 
 from ..data.tasks import task_of
-from ..devices import choose_device
 from ..errors import InputError
-from ..models import FaRMConstrainedModel
-from .inputs import INPUTS
-from .loading import loading, saved_json
+from .folders import CLASSIFIERS, model_kind
+from .inputs import INPUTS, TRIAL_TEXTS, Texts
+from .loading import load_classifier
 from .runner import Outputs, Runner
 from .sites import Site
 
-_CLASS_NAME_ENDS = tuple(f"{kind}Classification" for kind in ("Sequence", "FaRM", "Image", "Audio"))
-_CLASS_NAME_ENDS += (FaRMConstrainedModel.__name__,)
-
 
 def is_classifier(name: str) -> bool:
-    architectures = (saved_json(name, "config.json") or {}).get("architectures") or [""]
-    return architectures[0].endswith(_CLASS_NAME_ENDS)
+    return model_kind(name) in CLASSIFIERS
 
 
 def is_constrained(name: str) -> bool:
-    model_type = (saved_json(name, "config.json") or {}).get("model_type")
-    return model_type == FaRMConstrainedModel.config_class.model_type
-
-
-def _auto_class(name: str) -> Any:
-    """By what prepares the model's inputs, as audio classifiers are named like those of text."""
-    preprocessor = saved_json(name, "preprocessor_config.json")
-    if not preprocessor:
-        return AutoModelForSequenceClassification
-    is_audio = "sampling_rate" in preprocessor
-    return AutoModelForAudioClassification if is_audio else AutoModelForImageClassification
+    return model_kind(name) == "constrained"
 
 
 class Classifier(Runner):
@@ -54,11 +37,7 @@ class Classifier(Runner):
     def load(
         cls, name: str, device: str | None = None, trust_remote_code: bool = False, **options: Any
     ) -> Self:
-        with loading(name):
-            model = _auto_class(name).from_pretrained(name, trust_remote_code=trust_remote_code)
-            loader = INPUTS[model.main_input_name].loader
-            processor = loader and loader.from_pretrained(name, trust_remote_code=trust_remote_code)
-        return cls(model.to(choose_device(device)), processor, **options)
+        return cls(*load_classifier(name, device, trust_remote_code), **options)
 
     @property
     def takes_vectors(self) -> bool:
@@ -77,10 +56,39 @@ class Classifier(Runner):
         return self.on_device(self._inputs.tensors(inputs))
 
     def forward(self, inputs: list[Any]) -> Outputs:
+        vectors, logits = self.differentiable(inputs)
+        return Outputs(vectors.cpu().numpy(), logits.cpu().numpy())
+
+    def differentiable(self, inputs: list[Any]) -> tuple[Tensor, Tensor]:
+        """One batch's vectors and logits, in float32 and with their gradients."""
+        if len(inputs) == 1 or self.can_pad:
+            return self._one_pass(inputs)
+        vectors, logits = zip(*(self._one_pass([each]) for each in inputs), strict=True)
+        return torch.cat(vectors), torch.cat(logits)
+
+    @cached_property
+    def can_pad(self) -> bool:
+        """Whether a text gets the same vector in a padded batch as alone.
+
+        It does not if a decoder has no padding token, or is padded on the wrong side.
+        """
+        if not isinstance(self._inputs, Texts):
+            return True
+        texts = [TRIAL_TEXTS[1], TRIAL_TEXTS[0]]
+        with self.running(), torch.autocast(self.device.type, enabled=False):
+            alone = self._one_pass(texts[:1])[0][0]
+            try:
+                padded = self._one_pass(texts)[0][0]
+            except ValueError:
+                return False
+        rounding = max(1e-3, 8 * torch.finfo(self.model.dtype).eps)
+        return bool((padded - alone).norm() <= rounding * alone.norm())
+
+    def _one_pass(self, inputs: list[Any]) -> tuple[Tensor, Tensor]:
         batch = self.tensors(inputs)
         with self._site.reading(self.model, batch) as seen:
             logits = self.model(**batch).logits
-        return Outputs(seen[0].float().cpu().numpy(), logits.float().cpu().numpy())
+        return seen[0].float(), logits.float()
 
     def decisions(self, outputs: Outputs) -> np.ndarray:
         """The model's answers under its own names for them."""

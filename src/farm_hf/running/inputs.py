@@ -10,6 +10,15 @@ from transformers.image_utils import load_image
 
 from ..errors import InputError, warn
 
+# Stands for the limit of a model that has none. Tokenizers' own number for that overflows.
+NO_LIMIT = 2**20
+TRIAL_TEXTS = [
+    "The committee will meet again on the first Monday of June.",
+    "I made soup.",
+    "Why do leaves change colour in autumn?",
+    "Her second novel, set in a fishing village, sold far better than the first.",
+]
+
 
 class Texts:
     """Strings or, as a reranker takes them, (query, document) pairs."""
@@ -24,8 +33,9 @@ class Texts:
         return token_counts(self._tokenizer, texts, self.limit)
 
     def tensors(self, texts: list[Any]) -> Any:
+        pads = len(texts) > 1
         return self._tokenizer(
-            texts, padding=True, truncation=True, max_length=self.limit, return_tensors="pt"
+            texts, padding=pads, truncation=True, max_length=self.limit, return_tensors="pt"
         )
 
 
@@ -110,8 +120,11 @@ INPUTS: dict[str, Any] = {
 
 
 def token_limit(tokenizer: Any, config: Any) -> int:
-    # RoBERTa's first two positions are reserved; its tokenizer says so if it names a limit.
+    """The most tokens that a model takes of one input."""
     positions = getattr(config, "max_position_embeddings", 512)
+    if positions is None or positions < 0:
+        return min(tokenizer.model_max_length, NO_LIMIT)
+    # RoBERTa's first two positions are reserved; its tokenizer says so if it names a limit.
     return tokenizer.model_max_length if tokenizer.model_max_length <= positions else positions - 2
 
 
