@@ -80,4 +80,6 @@ def test_mistakes_get_one_message(make_source, fit, cli, encoder_dir, monkeypatc
         status, printed = cli("export", *arguments)
         assert status == 2 and message in printed
     monkeypatch.setattr(onnx, "find_spec", lambda name: None)
-    assert "farm-hf[onnx]" in cli("export", "head", "--output", "e.onnx")[1]
+    assert (
+        "pip install onnx onnxscript onnxruntime" in cli("export", "head", "--output", "e.onnx")[1]
+    )

@@ -28,9 +28,7 @@ Inputs = dict[str, Tensor]
 
 def require_onnx() -> None:
     if missing := [name for name in ("onnx", "onnxscript", "onnxruntime") if not find_spec(name)]:
-        raise InputError(
-            f"The export needs {', '.join(missing)}. Install them: pip install 'farm-hf[onnx]'"
-        )
+        raise InputError(f"The export needs more packages. Run: pip install {' '.join(missing)}")
 
 
 def export_head(head: FaRMDebiasingHead, path: Path, overwrite: bool = False) -> None:
