@@ -12,7 +12,10 @@ from benchmarks.hiding import POPULATIONS, coverage
 from farm_hf import AuditReport, audit
 from farm_hf.auditing.statistics.tables import Tally
 
-pytestmark = pytest.mark.filterwarnings("ignore::farm_hf.FaRMWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::farm_hf.FaRMWarning"),
+    pytest.mark.usefixtures("quick"),
+]
 
 
 def coded(rows, codes=16, seed=0):
@@ -163,7 +166,6 @@ def test_matching_sees_through_a_rotation_and_not_through_a_codebook():
     assert matching(rng.normal(size=(600, 5))).share < 0.03
 
 
-@pytest.mark.long
 def test_pooling_reaches_what_theory_says_of_two_normal_groups():
     rng = np.random.default_rng(0)
     groups, x = np.arange(6000) % 2, rng.normal(size=(6000, 2))

@@ -14,8 +14,7 @@ from ...report.wording import groups_of, sentences
 from ..evidence import Evidence, Section
 from ..figures import Estimate
 from ..findings import Check, Details, Figure, Finding, Grade, Role, Sample
-from ..probes.reading import headline_groups
-from ..probes.rows import probe_ready
+from ..probed_groups import headline_groups, probe_ready
 from ..statistics.tables import Tally
 from .leakage_checks import scaled_check, unprobed_checks
 

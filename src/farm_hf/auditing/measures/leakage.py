@@ -13,11 +13,12 @@ from ...errors import InputError, quoted, warn
 from ..evidence import Evidence, Section
 from ..figures import AttributeAudit, AttributeFigures, Leakage
 from ..findings import Details, Finding, Role
+from ..probed_groups import probe_ready
 from ..probes import QUICK_PROBES, mdl, probe_table
 from ..probes.fitting import Probe
 from ..probes.pooling import read_pooled
 from ..probes.reading import read_attribute_back
-from ..probes.rows import MAX_TEST_ROWS, probe_ready
+from ..probes.rows import MAX_TEST_ROWS
 from ..probes.scoring import FALSE_ALARMS, Probing
 from .leakage_checks import leakage_checks, unprobed_checks
 from .leakage_wording import is_read, leakage_finding

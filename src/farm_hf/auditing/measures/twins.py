@@ -3,11 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+import numpy as np
+
+from ...data.vectors import changed
 from ...report.wording import number
-from ...search.exposure import twin_distance
 from ..evidence import Evidence
 from ..figures import TwinAudit
 from ..findings import Details, Figure, Finding, Grade
+from ..statistics.bootstrap import Resampler, paired
 
 _BY_TREND: dict[int, tuple[Grade, str]] = {
     -1: ("good", "shrank"),
@@ -24,6 +27,20 @@ def measure(evidence: Evidence) -> Iterator[Finding | Details]:
     if found is not None:
         yield Details({"twins": found})
         yield twins_finding(found)
+
+
+def twin_distance(
+    sides: list[tuple[np.ndarray, np.ndarray]], clusters: np.ndarray, seed: int
+) -> TwinAudit | None:
+    """The distance between twins. `sides` hold texts and their twins, after and then before."""
+    if not (rows := changed(*sides[-1])).any():
+        return None
+    # Two unrelated texts are √2 times as far apart as either is from the mean.
+    columns = [
+        np.linalg.norm((x - t)[rows], axis=1) / (np.sqrt(2 * x.var(0).sum()) or 1) for x, t in sides
+    ]
+    distance = paired(Resampler(clusters[rows], seed).means(np.column_stack(columns))[:, 0])
+    return TwinAudit(distance, int(rows.sum()), len(rows))
 
 
 def twins_finding(twins: TwinAudit) -> Finding:
