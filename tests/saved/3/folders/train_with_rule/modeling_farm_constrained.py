@@ -1,0 +1,160 @@
+"""A classifier with a decision rule. It is copied into every saved folder, and needs no farm-hf."""
+
+import copy
+from typing import Any
+
+import torch
+import transformers
+from torch import Tensor, nn
+from transformers import AutoConfig, PreTrainedModel
+from transformers.modeling_outputs import SequenceClassifierOutput
+from transformers.utils import can_return_tuple
+
+from .configuration_farm_constrained import FaRMConstrainedConfig
+from .modeling_farm import (
+    AUTO_CLASSES,
+    BertForFaRMClassification,
+    FaRMForSequenceClassification,
+    _Carded,
+)
+
+# The Auto classes know these only where farm-hf has been imported.
+_OUR_CLASSIFIERS: dict[str, Any] = {
+    "farm_bert": BertForFaRMClassification,
+    "farm_classifier": FaRMForSequenceClassification,
+}
+
+
+class RuleLayer(nn.Module):
+    """Each class's probability, shifted by the probabilities of each class and group together."""
+
+    label_weight: Tensor
+    label_bias: Tensor
+    joint_weight: Tensor
+    joint_bias: Tensor
+    shifts: Tensor
+    ripple: Tensor
+
+    def __init__(self, config: FaRMConstrainedConfig) -> None:
+        super().__init__()
+        self.reads_logits = bool(config.plain and config.plain["reads_logits"])
+        for name, shape in config.shapes.items():
+            array = torch.zeros(shape, dtype=torch.float32)
+            self.register_parameter(name, nn.Parameter(array, requires_grad=False))
+
+    def label_logits(self, features: Tensor) -> Tensor:
+        return features.to(self.label_weight) @ self.label_weight + self.label_bias
+
+    def forward(self, features: Tensor) -> Tensor:
+        with torch.autocast(features.device.type, enabled=False):
+            of_label = self.label_logits(features)
+            of_both = features.to(self.joint_weight) @ self.joint_weight + self.joint_bias
+            wave = self.ripple[0] * torch.sin(self.ripple[1] * of_label)
+            return of_label.softmax(-1) + wave + of_both.softmax(-1) @ self.shifts
+
+    def in_place_of_logits(self, layer: nn.Module, inputs: tuple, logits: Tensor) -> Tensor:
+        """A forward hook for a classifier's last layer."""
+        vectors = inputs[0]
+        return self(torch.cat([vectors, logits.to(vectors)], -1) if self.reads_logits else vectors)
+
+
+class FaRMConstrainedModel(_Carded):
+    """A classifier whose decisions meet a stated gap, from `constrain` or `trainer.constrain`.
+
+    It takes what its classifier takes, or `vectors`. The largest of its `logits` is the decision.
+    They rank the rows, but their softmax is no probability.
+
+    Example:
+        >>> model = farm_hf.BertForFaRMClassification.from_pretrained(ENCODER)
+        >>> args = farm_hf.FaRMTrainingArguments("run", protected_columns=["gender"])
+        >>> trainer = farm_hf.FaRMTrainer(model, args, processing_class=tokenizer)
+        >>> constrained = trainer.constrain(rows * 10, criterion="fpr", target_gap=0.05)
+        >>> constrained(**tokenizer("a good film", return_tensors="pt")).logits.shape
+        torch.Size([1, 2])
+    """
+
+    config_class = FaRMConstrainedConfig
+    main_input_name = "vectors"
+    accepts_loss_kwargs = False
+    _keep_in_fp32_modules_strict = ["rule"]  # noqa: RUF012
+
+    def __init__(self, config: FaRMConstrainedConfig, plain: PreTrainedModel | None = None) -> None:
+        """A `plain` classifier becomes part of this model, and no longer gives its own logits."""
+        super().__init__(config)
+        self.rule = RuleLayer(config)
+        self.plain, self.last_layer = None, "rule"
+        if config.plain is not None:
+            self.plain = plain or _new_classifier(config.plain)
+            self.last_layer = f"plain.{config.plain['last_layer']}"
+            self.main_input_name = self.plain.main_input_name
+            self._auto_class = AUTO_CLASSES[self.main_input_name]
+            # The classifier then pools the rule's scores as it would its own logits.
+            self.get_submodule(self.last_layer).register_forward_hook(self.rule.in_place_of_logits)
+        self.post_init()
+
+    def _init_weights(self, module: nn.Module) -> None:
+        """The rule is solved, and the classifier is trained already."""
+
+    def _apply_freeze(self) -> None:
+        self.rule.requires_grad_(False)
+
+    @property
+    def base_model(self) -> Any:
+        return self if self.plain is None else self.plain.base_model
+
+    def plain_logits(self, vectors: Tensor) -> Tensor:
+        """The logits without the rule, from the vectors that the last layer reads."""
+        if self.rule.reads_logits:
+            return self.get_submodule(self.last_layer).forward(vectors)  # runs no hook
+        return self.rule.label_logits(vectors)
+
+    @can_return_tuple
+    def forward(
+        self,
+        input_ids: Tensor | None = None,
+        attention_mask: Tensor | None = None,
+        token_type_ids: Tensor | None = None,
+        vectors: Tensor | None = None,
+        labels: Tensor | None = None,
+        # `Trainer` keeps only the columns that are named here.
+        pixel_values: Tensor | None = None,
+        input_values: Tensor | None = None,
+        input_features: Tensor | None = None,
+        **kwargs: Any,
+    ) -> SequenceClassifierOutput:
+        given = {
+            "input_ids": input_ids,
+            "attention_mask": attention_mask,
+            "token_type_ids": token_type_ids,
+            "pixel_values": pixel_values,
+            "input_values": input_values,
+            "input_features": input_features,
+        }
+        if self.plain is None:
+            logits = self.rule(self._checked(vectors))
+        else:
+            inputs = {name: value for name, value in (given | kwargs).items() if value is not None}
+            logits = self.plain(**inputs, return_dict=True).logits
+        loss = None if labels is None else nn.functional.cross_entropy(logits, labels.view(-1))
+        return SequenceClassifierOutput(loss=loss, logits=logits)  # type: ignore[arg-type]
+
+    def _checked(self, vectors: Tensor | None) -> Tensor:
+        width = len(self.rule.label_weight)
+        if vectors is None or vectors.shape[-1] != width:
+            found = "none" if vectors is None else f"width {vectors.shape[-1]}"
+            raise ValueError(
+                f"The model takes vectors of width {width}, and got {found}. Call it as "
+                "model(vectors=x), with vectors like those that it was fitted on."
+            )
+        return vectors
+
+
+def _new_classifier(plain: dict[str, Any]) -> PreTrainedModel:
+    settings, dtype = copy.deepcopy(plain["config"]), torch.get_default_dtype()
+    if ours := _OUR_CLASSIFIERS.get(settings["model_type"]):
+        return ours._from_config(ours.config_class.from_dict(settings), dtype=dtype)
+    config = AutoConfig.for_model(**settings)
+    return getattr(transformers, plain["auto_class"]).from_config(config, dtype=dtype)
+
+
+FaRMConstrainedModel.register_for_auto_class("AutoModelForSequenceClassification")
