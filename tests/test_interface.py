@@ -1,4 +1,4 @@
-"""`released/` records what each release offered. Never rewrite those files."""
+"""`released/` records what each release's manual showed. Never rewrite those files."""
 
 import doctest
 import json
@@ -17,8 +17,6 @@ from .conftest import ROOT
 from .tiny import make_rows, make_tokenizer
 
 RELEASES = sorted((Path(__file__).parent / "released").glob("*.json"))
-# These defaults follow --keep, --queries and --swap. The commands' tests check them without those.
-BY_THE_JOB = {("erase", "--method"), ("erase", "--strength")}
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.stem)
@@ -26,13 +24,8 @@ def test_released_names_and_arguments_stay(release):
     now = interface.callables()
     for name, then in json.loads(release.read_text())["callables"].items():
         assert name in now
-        assert all(parameter in now[name] for parameter in then), name
-        placed = [
-            [p for p in ps if p["kind"] == "POSITIONAL_OR_KEYWORD"] for ps in (then, now[name])
-        ]
-        assert placed[1][: len(placed[0])] == placed[0], name
-        added = [p for p in now[name] if p not in then and "VAR" not in p["kind"]]
-        assert all(p["default"] is not None for p in added), name
+        assert {parameter: now[name].get(parameter) for parameter in then} == then, name
+        assert all(how["default"] or p in then for p, how in now[name].items()), name
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.stem)
@@ -42,10 +35,7 @@ def test_released_flags_stay(release):
         for flag, old in then.items():
             new = now[command][flag]
             assert new["multiple"] >= old["multiple"]
-            assert new["default"] == old["default"] or (command, flag) in BY_THE_JOB, (
-                command,
-                flag,
-            )
+            assert new["default"] == old["default"], (command, flag)
         required = [{f for f in flags if flags[f]["required"]} for flags in (now[command], then)]
         assert required[0] <= required[1]
 
