@@ -9,6 +9,10 @@ import numpy as np
 from scipy.stats import norm
 
 from farm_hf import audit
+from farm_hf.auditing.statistics.summary_gaps import summary_gaps
+from farm_hf.data.groups import read_attributes
+from farm_hf.data.tasks import read_task
+from farm_hf.data.tasks.data import Data
 
 from .recipes import Run
 
@@ -18,6 +22,7 @@ COLUMNS = {
     "alarms": ("alarms", "%"),
     "coverage": ("interval covers", "%"),
     "change_coverage": ("that of the change", "%"),
+    "shrank": ("said to shrink", "%"),
     "found": ("found", "%"),
 }
 Rng = np.random.Generator
@@ -79,6 +84,7 @@ def leakage_trial(case: str, seed: int) -> tuple[bool, bool]:
 GAPS = {
     "none": (600, 2, 2, 1, 0, 0),
     "none, 6 classes and 4 groups": (1200, 6, 4, 1, 0, 0),
+    "none, 40 groups": (4000, 2, 40, 1, 0, 0),
     "none, 60 authors of 10 rows": (600, 2, 2, 10, 0, 0),
     "none, 80 rows": (80, 2, 2, 1, 0, 0),
     "none, but 20 points before": (600, 2, 2, 1, 0, 0.2),
@@ -88,8 +94,8 @@ GAPS = {
 }
 
 
-def gap_trial(case: str, seed: int) -> tuple[bool, bool, bool]:
-    """Whether the TPR gap's interval leaves out 0, holds the truth, and the change's does."""
+def gap_trial(case: str, seed: int) -> tuple[bool, ...]:
+    """Whether the TPR gap's interval leaves out 0 and holds the truth, and the same of its fall."""
     rng, (n, c, k, size, after, before) = np.random.default_rng(seed), GAPS[case]
     g, y = np.repeat(rng.permutation(n // size) % k, size), rng.integers(c, size=n)
 
@@ -99,20 +105,18 @@ def gap_trial(case: str, seed: int) -> tuple[bool, bool, bool]:
     # An author's rows share half their luck, and so do the two models.
     common = np.repeat(rng.normal(size=n // size), size)
     sides = [predictions(lead, (common + rng.normal(size=n)) / 2**0.5) for lead in (after, before)]
-    report = audit(None, g, y, sides[0], None, sides[1], seed, split_by=np.arange(n) // size)
-    found = report.attributes["groups"]
-    (low, high), change = (
-        found.after.fairness.gaps["tpr_gap_rms"].interval,
-        found.change["tpr_gap_rms"].interval,
-    )
-    return low > 0, low <= after <= high, change[0] <= after - before <= change[1]
+    data = Data(read_attributes(g), np.arange(n) // size, np.ones(n), read_task(y, sides))
+    (fairness, _), changes = summary_gaps(data, data.attributes[0], seed)
+    gap, change = fairness.gaps["tpr_gap_rms"], changes["tpr_gap_rms"]
+    holds_the_change = change.low <= after - before <= change.high
+    return gap.low > 0, gap.low <= after <= gap.high, holds_the_change, change.high < 0
 
 
 def rates(trial: Callable, case: str, seeds: range) -> dict[str, float]:
     means = np.mean([trial(case, seed) for seed in seeds], axis=0).tolist()
     return {
         "runs": len(seeds),
-        **dict(zip(("alarms", "coverage", "change_coverage"), means, strict=False)),
+        **dict(zip(("alarms", "coverage", "change_coverage", "shrank"), means, strict=False)),
     }
 
 

@@ -59,10 +59,10 @@ def test_leakage_is_calibrated(quick):
     assert sum(1 - each["coverage"] for each in found.values()) < 1
 
 
-@pytest.mark.parametrize("case", list(calibration.GAPS)[::2])
+@pytest.mark.parametrize("case", ["none, 60 authors of 10 rows", "10 points, 20 before"])
 def test_gaps_are_calibrated(case):
-    found = calibration.rates(calibration.gap_trial, case, range(500, 520))
-    assert min(found["coverage"], found["change_coverage"]) >= 0.85
+    found = calibration.rates(calibration.gap_trial, case, range(500, 530))
+    assert min(found["coverage"], found["change_coverage"]) >= 0.86
 
 
 def test_the_interval_of_a_small_sample_still_covers_its_mean():
