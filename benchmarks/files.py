@@ -18,8 +18,9 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from farm_hf import FaRMEraser
-from farm_hf.cli.requests import EncoderOptions
-from farm_hf.cli.run.apply import load_step, write
+from farm_hf.cli.apply import ApplyOptions
+from farm_hf.cli.run.apply import write
+from farm_hf.cli.run.apply_steps import load_step
 from farm_hf.io.reading import Source
 
 from .recipes import Run
@@ -121,7 +122,7 @@ def speed_apply(run: Run) -> None:
             pq.write_table(table, source)
             eraser.save_pretrained(Path(folder, "eraser"))
             step = load_step(
-                str(Path(folder, "eraser")), None, "vector", EncoderOptions(device="cpu")
+                ApplyOptions(str(source), f"{folder}/eraser", target, vector="vector", device="cpu")
             )
             jobs = {
                 "bare": partial(bare_apply, eraser, source, target),

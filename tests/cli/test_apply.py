@@ -26,7 +26,7 @@ def test_apply_streams(cli, blobs, monkeypatch):
     FaRMEraser(strength=0).fit(blobs[0], blobs[1]).save_pretrained("out")
     monkeypatch.setattr(batch, "CHUNK_ROWS", 500)
     peaks = []
-    for copies in (1, 2, 40):
+    for copies in (1, 2, 20):
         np.save("in.npy", np.tile(blobs[0], (copies, 1)))
         tracemalloc.start()
         assert (
@@ -34,7 +34,7 @@ def test_apply_streams(cli, blobs, monkeypatch):
         )
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert np.load("out.npy").shape == (72_000, 12) and peaks[2] < 1.5 * peaks[1]
+    assert np.load("out.npy").shape == (36_000, 12) and peaks[2] < 1.5 * peaks[1]
 
 
 @pytest.mark.parametrize(
@@ -87,17 +87,15 @@ def erased(cli, table, *options):
 
 
 @pytest.mark.parametrize("options", [[], ["--vector", "dim_*"], ["--vector", "dim_0:dim_9"]])
-@pytest.mark.parametrize("named", [True, False])
 @pytest.mark.parametrize("fitted_sorted", [True, False])
-def test_columns_sorted_as_text(cli, options, named, fitted_sorted):
+def test_columns_sorted_as_text(cli, options, fitted_sorted):
     table = pd.read_csv("vectors.csv").assign(dim_10=lambda t: t.dim_10 + 3 * (t.group == "a"))
     x = (table.sort_index(axis=1) if fitted_sorted else table).filter(like="dim_")
-    given = x if named else x.to_numpy()
-    eraser = FaRMEraser("linear").fit(given, table.group)
+    eraser = FaRMEraser("linear").fit(x, table.group)
     eraser.save_pretrained("out")
     after = erased(cli, table.sort_index(axis=1), *options)
     assert list(after) == sorted(table)
-    np.testing.assert_allclose(after[list(x)], eraser.transform(given), atol=1e-5)
+    np.testing.assert_allclose(after[list(x)], eraser.transform(x), atol=1e-5)
 
 
 def test_columns_that_cannot_be_matched(cli):

@@ -1,27 +1,17 @@
 import json
-import os
 import shutil
-import subprocess
-import sys
-import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from threading import Barrier, get_ident
 
 import datasets
 import numpy as np
 import pandas as pd
-import psutil
 import pyarrow as pa
 import pytest
-from filelock import FileLock
 from safetensors.torch import load_file, save_file
 
 from farm_hf import FaRMEraser, InputError
 from farm_hf.cli.shards.receipts import Receipts
-from farm_hf.cli.shards.shards import Process, Shards
-
-from ..conftest import ROOT
+from farm_hf.cli.shards.shards import Process, convert_shards, list_shards
 
 pytestmark = pytest.mark.filterwarnings("ignore::farm_hf.FaRMWarning")
 COMMAND = ("apply", "in", "--model", "eraser", "--output", "out")
@@ -118,17 +108,6 @@ def test_a_shard_with_a_damaged_receipt_is_redone(cli, expected, content):
     assert_whole(expected)
 
 
-def test_receipts_of_the_second_release_are_refused_by_name(cli, expected):
-    cli(*COMMAND)
-    for path in Path("out/.farm-hf").glob("*.json"):
-        old = {key: json.loads(path.read_text())[key] for key in ("name", "rows", "made")}
-        path.write_text(json.dumps(old | {"job": '[["0a1b", null, null, null], 1, 2]'}))
-    code, printed = cli(*COMMAND)
-    assert code == 2 and "an earlier farm-hf" in printed and "--overwrite" in printed
-    assert cli(*COMMAND, "--overwrite")[0] == 0
-    assert_whole(expected)
-
-
 def run_with(model, before=lambda name: None, overwrite=False):
     """A run that writes the name of its `model` into each shard."""
 
@@ -136,20 +115,17 @@ def run_with(model, before=lambda name: None, overwrite=False):
         before(name)
         return to.write_text(model)
 
-    return Shards(Path("in"), Path("out"), overwrite, Process.launched()).write(model, convert)
+    folder = list_shards(Path("in"), Path("out"))
+    return convert_shards(folder, Path("out"), model, convert, overwrite, Process.launched())
 
 
 @pytest.mark.parametrize(("place", "overwrite"), [(0, False), (2, True)])
-def test_two_runs_at_once_never_mix(monkeypatch, tmp_path, place, overwrite):
+def test_two_runs_at_once_never_mix(place, overwrite):
     """The second run starts and ends while the first is working on one shard."""
-    locks = (FileLock(tmp_path / f"{i}.lock") for i in range(100))
-    monkeypatch.setattr(Shards, "_shard_lock", lambda *_: next(locks))
-    scratch = Receipts(Path("out")).path(NAMES[place]).with_suffix("")
 
     def interfere(name):
         if name == NAMES[place]:
             run_with("second", overwrite=overwrite)
-            scratch.mkdir()
 
     with pytest.raises(InputError, match="model, input or options"):
         run_with("first", interfere)
@@ -157,21 +133,18 @@ def test_two_runs_at_once_never_mix(monkeypatch, tmp_path, place, overwrite):
     assert Path("out/_SUCCESS").exists()
 
 
-def test_tasks_of_srun_share_the_shards(monkeypatch):
-    """Each task waits in its first shard until the other has one too."""
-    monkeypatch.setenv("SLURM_LOCALID", "1")
-    assert Process.launched() == Process(0, 1, 1)
-    both, taken = Barrier(2), {}
-
-    def take(name):
-        taken.setdefault(get_ident(), []).append(name)
-        if len(taken[get_ident()]) == 1:
-            both.wait(60)
-
-    with ThreadPoolExecutor(2) as pool:
-        list(pool.map(run_with, ["model"] * 2, [take] * 2))
-    first, second = taken.values()
-    assert sorted(first + second) == NAMES and Path("out/_SUCCESS").exists()
+@pytest.mark.parametrize(
+    ("rank", "count"), [("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"), ("RANK", "WORLD_SIZE")]
+)
+def test_each_process_takes_the_shards_of_its_rank(monkeypatch, rank, count):
+    monkeypatch.setenv("SLURM_LOCALID", "0")
+    monkeypatch.setenv(count, "2")
+    for number in (1, 0):
+        assert not Path("out/_SUCCESS").exists()
+        monkeypatch.setenv(rank, str(number))
+        run_with("model", (taken := []).append)
+        assert taken == NAMES[number::2]
+    assert Path("out/_SUCCESS").exists()
 
 
 def change_weights():
@@ -247,47 +220,31 @@ def test_torchrun_leaves_one_file_to_the_first_process(cli, monkeypatch):
     assert cli(*command, "same.csv")[0] == 0 and not Path("same.csv").exists()
 
 
-# The command, but each process stops for good half-way through writing its second shard.
-STALLING = """
-import os, time
-from pathlib import Path
+# One process of two, which is killed half-way through writing its second shard.
+KILLED = """
+import os, signal, sys
 import pyarrow.parquet as pq
 from farm_hf.cli.main import main
 
-write, calls = pq.ParquetWriter.write_table, []
-
-def stall(*arguments):
+def die(*arguments, calls=[], write=pq.ParquetWriter.write_table):
     write(*arguments)
     calls.append(1)
     if len(calls) == 2:
-        Path(f"stalled-{os.environ['RANK']}").touch()
-        time.sleep(600)
+        os.kill(os.getpid(), signal.SIGKILL)
 
-pq.ParquetWriter.write_table = stall
-main()
+if not os.fork():
+    pq.ParquetWriter.write_table = die
+    main()
+sys.exit(not os.WIFSIGNALED(os.wait()[1]))
 """
 
 
-@pytest.mark.long
-def test_two_processes_are_killed_and_go_on(torchrun, expected):
-    Path("stalling.py").write_text(STALLING)
-    meeting = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc_per_node=2", *meeting]
-    environment = os.environ | {"PYTHONPATH": str(ROOT / "src")}
-    with subprocess.Popen([*launcher, "stalling.py", *COMMAND], env=environment) as job:
-        try:
-            deadline = time.monotonic() + 240
-            while len(list(Path().glob("stalled-*"))) < 2:
-                assert job.poll() is None and time.monotonic() < deadline
-                time.sleep(0.1)
-        finally:
-            workers = psutil.Process(job.pid).children(recursive=True) if job.poll() is None else []
-            for process in (job, *workers):
-                process.kill()
+def test_a_killed_process_is_resumed_by_any_number(cli, python, expected):
+    python("-c", KILLED, *COMMAND, RANK="1", WORLD_SIZE="2")
     before = written()
-    assert list(before) == [Path("out", name) for name in NAMES[:2]]
-    assert len(pd.read_parquet("out")) == 20 and not Path("out/_SUCCESS").exists()
+    assert list(before) == [Path("out", NAMES[1])]
+    assert len(pd.read_parquet("out")) == 10 and not Path("out/_SUCCESS").exists()
 
-    assert torchrun("-m", "farm_hf", *COMMAND).count("Wrote 30 rows") == 2
+    assert "Wrote 60 rows" in cli(*COMMAND)[1]
     assert before.items() <= written().items() and len(list(Path("out").rglob("*.parquet"))) == 6
     assert_whole(expected)

@@ -48,7 +48,6 @@ def assert_clean(path):
         *(CLEAN.encode(encoding) for encoding in ("utf-8", "utf-8-sig", "utf-16", "cp1252")),
         SEMICOLONS.encode(),
         SEMICOLONS.replace(";", "\t").encode(),
-        f"```csv\n{CLEAN}```\n".encode(),
         f"{CLEAN}Total,,,8.5,13.55\n".encode(),
         f"sep=;\n{SEMICOLONS}".encode(),
         CLEAN.replace("\n", "\r\n").encode(),
@@ -80,9 +79,7 @@ def test_other_formats(tmp_path):
     coded = datasets.Dataset.from_pandas(frame.assign(gender=[0, 1, 2, -1])).cast_column(
         "gender", datasets.ClassLabel(names=["f", "m", "NA"])
     )
-    datasets.DatasetDict({"train": coded, "test": coded.select([0])}).save_to_disk(
-        tmp_path / "saved"
-    )
+    datasets.DatasetDict({"train": coded}).save_to_disk(tmp_path / "saved")
     (tmp_path / "repository").mkdir()
     coded.to_parquet(tmp_path / "repository" / "train.parquet")
     book = Workbook()
@@ -134,6 +131,8 @@ def test_word_vectors(tmp_path, count_line):
     ("name", "content", "message"),
     [
         ("a.csv", "", "has no rows"),
+        ("a.csv", f"```csv\n{CLEAN}```\n", "line 7: ``` is no row"),
+        ("a.txt", "7 0.5 1.5\n8 2.5 3.5\n", "a name or a coordinate"),
         ("a.csv", "sex,v0,v1\nf,1,2\n", "no single column 'gender'.*'sex'"),
         ("a.csv", "gender,v0,v1\nf,1,2\nm,nan,2\n", "row 3.*NaN"),
         ("a.csv", "gender,v0,v1\nf,1,2\nm,one,2\n", "row 3.*'one'"),

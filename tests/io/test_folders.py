@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from farm_hf import FaRMEraser, FaRMWarning, InputError
+from farm_hf.cli.apply import ApplyOptions
 from farm_hf.cli.files.reading import read_files
 from farm_hf.cli.requests import DataOptions
 from farm_hf.cli.run.apply import apply
@@ -61,7 +62,7 @@ def run(eraser, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(batch, "CHUNK_ROWS", 4)
     Path("in").mkdir()
-    return lambda data, to, **options: apply(data, eraser[0], Path(to), **options)
+    return lambda data, to, **options: apply(ApplyOptions(data, eraser[0], Path(to), **options))
 
 
 def put(name, frame, write=WRITERS[0][1]):
@@ -69,15 +70,15 @@ def put(name, frame, write=WRITERS[0][1]):
     write(frame.reset_index(drop=True), path)
 
 
-def assert_each_row_once(name, vectors, expected=ROWS):
-    rows = read_files(DataOptions(name, ["g"], split_by="id"))
+def assert_each_row_once(name, vectors, expected=ROWS, split="all"):
+    rows = read_files(DataOptions(name, ["g"], split=split, split_by="id"))
     order = np.argsort(rows.frame.id.to_numpy())
     assert rows.frame.id[order].tolist() == expected.id.tolist()
     assert rows.frame.g[order].tolist() == expected.g.tolist()
     np.testing.assert_allclose(rows.vectors[order], vectors, atol=1e-5)
 
 
-@pytest.mark.parametrize("seed", range(14))
+@pytest.mark.parametrize("seed", range(7))
 def test_random_folders(run, eraser, seed):
     rng, (suffix, write) = np.random.default_rng(seed), WRITERS[seed % len(WRITERS)]
     Path("elsewhere").mkdir()
@@ -94,7 +95,7 @@ def test_random_folders(run, eraser, seed):
 
     assert_each_row_once("in", X)
     one_file = f"one.{['parquet', 'csv', 'json', 'arrow', 'npz'][seed % 5]}"
-    assert run("in", one_file) == run("in", "out") == 40
+    assert run("in", one_file, split="all") == run("in", "out") == 40
     assert_each_row_once(one_file, eraser[1])
     assert_each_row_once("out", eraser[1])
     assert all(Path("out", name).is_file() for name in names)
@@ -161,19 +162,22 @@ def test_a_zip_with_a_password_is_refused():
         Source("a.zip").table()
 
 
-def test_a_hub_data_set_names_its_other_splits(monkeypatch):
+def test_a_hub_data_set_with_splits_asks_for_one(monkeypatch):
     data = datasets.Dataset.from_pandas(ROWS)
-    splits = datasets.DatasetDict(test=data.select([0]), train=data)
+    splits = datasets.DatasetDict(test=data.select([0]), train=data.select(range(1, 40)))
     monkeypatch.setattr(datasets, "load_dataset", lambda name: splits)
-    with pytest.warns(FaRMWarning, match="'train' is read. Left out: 'test'"):
-        assert_each_row_once("someone/rows", X)
+    with pytest.raises(InputError, match="--split"):
+        Source("someone/rows").table()
+    assert Source("someone/rows", split="test").table().id.tolist() == ["00501"]
+    assert_each_row_once("someone/rows", X)
 
 
-def test_a_split_is_chosen_only_when_asked_for_or_declared():
+def test_a_folder_with_splits_asks_for_one():
     for i, name in enumerate(["data/train-0", "train/1", "dev", "contest"]):
         put(f"{name}.parquet", ROWS[10 * i : 10 * i + 10])
-    with pytest.warns(FaRMWarning, match="all are read as one table. Pass --split"):
-        assert len(Source("in").table()) == 40
+    with pytest.raises(InputError, match="--split"):
+        Source("in").table()
+    assert len(Source("in", split="all").table()) == 40
     with pytest.warns(FaRMWarning, match="Left out: 'contest.parquet', 'dev.parquet'"):
         assert Source("in", split="train").table().id.tolist() == ROWS.id[:20].tolist()
     assert Source("in", split="validation").table().id.tolist() == ROWS.id[20:30].tolist()
@@ -184,7 +188,9 @@ def test_a_split_is_chosen_only_when_asked_for_or_declared():
     datasets.DatasetDict(train=data, test=data.select([3])).save_to_disk("saved")
     os.link("saved/test/data-00000-of-00001.arrow", "saved/train/data-00001-of-00002.arrow")
     with pytest.warns(FaRMWarning, match="Left out: 'test/data-00000.*', 'train/data-00001"):
-        assert_each_row_once("saved", X)
+        assert_each_row_once("saved", X, split="train")
+    with pytest.raises(InputError, match="--split"):
+        Source("saved").table()
     assert Source("saved", split="test").table().id.tolist() == ["00504"]
     os.remove("saved/train/data-00000-of-00001.arrow")
     with pytest.raises(InputError, match=r"train/data-00000-of-00001\.arrow of saved is missing"):

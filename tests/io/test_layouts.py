@@ -58,12 +58,13 @@ def test_whole_numbers_are_no_words_or_counts(x):
     assert_read("m.txt", x, join="groups.csv")
 
 
-def test_numbers_that_are_names():
+def test_numbers_that_are_names(tmp_path):
     pd.DataFrame(X).to_csv("numbered.csv", index=False)
     assert_read("numbered.csv", join="groups.csv")
     pd.DataFrame(X, columns=range(10, 130, 10)).to_csv("tens.csv", index=False)
     assert_read("tens.csv", join="groups.csv", vector="10:120")
-    pd.DataFrame(X, index=range(7, 13)).to_csv("nodes.txt", sep=" ", header=False)
+    nodes = pd.DataFrame(X, index=range(7, 13)).to_csv(sep=" ", header=False)
+    (tmp_path / "nodes.txt").write_text(f"6 12\n{nodes}")
     assert_read("nodes.txt", join="groups.csv")
 
 
@@ -196,7 +197,7 @@ def test_other_code_pages_are_never_garbled_in_silence(tmp_path, encoding, word)
     (tmp_path / "a.csv").write_text(f"gender,text\nf,{word}\nm,{word}\n", encoding)
     with (
         warnings.catch_warnings(action="error", category=FaRMWarning),
-        pytest.raises((FaRMWarning, InputError), match="--encoding"),
+        pytest.raises(FaRMWarning if encoding == "cp1250" else InputError, match="--encoding"),
     ):
         Source("a.csv").table()
     assert (

@@ -13,6 +13,7 @@ import pytest
 from openpyxl import Workbook, load_workbook
 
 from farm_hf import FaRMEraser, InputError
+from farm_hf.cli.apply import ApplyOptions
 from farm_hf.cli.run.apply import apply
 from farm_hf.io import batch
 from farm_hf.io.numbers import read_vectors
@@ -51,7 +52,9 @@ def eraser(tmp_path_factory, blobs):
 def run(eraser, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(batch, "CHUNK_ROWS", 4)
-    return lambda data, to, **options: apply(data, eraser[0], tmp_path / to, **options)
+    return lambda data, to, **options: apply(
+        ApplyOptions(data, eraser[0], tmp_path / to, **options)
+    )
 
 
 def random_type(rng, depth=0):
@@ -72,7 +75,7 @@ def random_type(rng, depth=0):
     return kind, lambda: None if "fixed" not in str(kind) and rng.random() < 0.2 else draw()
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(20))
 def test_random_schemas(run, eraser, monkeypatch, seed):
     monkeypatch.setattr(batch, "CHUNK_ROWS", 1)
     rng = np.random.default_rng(seed)

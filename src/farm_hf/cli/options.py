@@ -63,7 +63,7 @@ DATA = {
     "regression": Option("--regression", help="The label is a quantity."),
     "packed_bits": Option("--packed-bits", help="Each value of a vector is a byte of eight bits."),
     "test": file("Held-out rows, in place of a random split."),
-    "split": Option(help="The split of a data set; by default train."),
+    "split": Option(help="The split to read, if DATA has several; or all."),
     "split_by": column("Keep equal values, such as an author, together."),
     "join": file("More columns, matched by 'word' or by position."),
     "seed": Option(min=0, max=2**32 - 1, help="Decides the split and the fit."),
@@ -75,7 +75,7 @@ DATA = {
     "allow_missing": Option(
         metavar="KIND[,KIND]",
         help="Judge the limits although these were left out: groups, labels, predictions, inputs, "
-        "files, or the record of the model's fitting rows.",
+        "files, intersections, bits, or the record of the model's fitting rows.",
     ),
 }
 SEARCH = {

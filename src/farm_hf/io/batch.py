@@ -13,6 +13,8 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
+from ..data.omissions import Omission
+
 CHUNK_ROWS = 2048
 # Cells of several types in one column, as JSON and Excel allow, travel as JSON text.
 MIXED = pa.opaque(pa.string(), "json", "farm-hf")
@@ -39,7 +41,7 @@ class Batch:
 
     `shard` names the file if it is one of a folder that is read as one table. `streamed_as` is the
     file's suffix if that has two layouts and the file has the streaming one: a `.json` of lines,
-    or an `.arrow` stream.
+    or an `.arrow` stream. `unread` are the files or sheets with data that were passed over.
     """
 
     table: pa.Table
@@ -49,6 +51,7 @@ class Batch:
     vector: Sequence[str] = ()
     shard: str = ""
     streamed_as: str = ""
+    unread: Sequence[Omission] = ()
 
     @cached_property
     def columns(self) -> list[str]:
@@ -62,7 +65,7 @@ class Batch:
         return str(Path(source, self.shard)) if self.shard else source
 
     def class_names(self) -> dict[str, list[str]]:
-        """Of each column that is a `ClassLabel`."""
+        """The names of the classes of each column that is a `ClassLabel`."""
         if b"huggingface" not in (self.table.schema.metadata or {}):
             return {}
         from datasets import Features
@@ -71,7 +74,7 @@ class Batch:
         return {name: each.names for name, each in features.items() if getattr(each, "names", None)}
 
     def fields(self, wanted: Sequence[str]) -> dict[str, pa.Array]:
-        """Those of `wanted` that lie inside a column of objects, such as `metadata.gender`."""
+        """The `wanted` columns that are fields of an object, such as `metadata.gender`."""
         found = {}
         for name in wanted:
             root, *path = name.split(".")
@@ -91,7 +94,7 @@ class Batch:
 
 
 def _series(column: pa.ChunkedArray) -> pd.Series:
-    """Arrow types keep integers with gaps as they are; lists are faster as numpy rows."""
+    """Convert a column. Arrow types keep integers with gaps; lists are faster as numpy rows."""
     if column.type == MIXED:
         return pd.Series(values(column), dtype=object)
     inner = getattr(column.type, "value_type", None)

@@ -35,8 +35,9 @@ def find_column(frame: Any, name: str, source: str) -> str:
 
 
 def vector_columns(frame: pd.DataFrame, spec: str | None, source: str) -> list[str]:
-    """`spec` is a column, `first:last`, `a,b,c`, a pattern such as `dim_*`, or a run's prefix.
+    """The columns that hold the vectors.
 
+    `spec` is a column, `first:last`, `a,b,c`, a pattern such as `dim_*`, or a run's prefix.
     Without one, the table must have a single list column or a single run such as dim_0, dim_1,
     ... A run comes in the order of its numbers, and without an id that stands inside it.
     """

@@ -4,12 +4,15 @@ import json
 import os
 import re
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import unquote
 
+from ..data.omissions import Omission
 from ..errors import InputError, quoted, warn
 from .formats import SUFFIXES
 from .text import suffix_of
@@ -19,6 +22,14 @@ FINISHED, RECEIPTS = "_SUCCESS", ".farm-hf"
 # Spark's unfinished tasks, Delta Lake's log, and what macOS adds to a zip.
 _TOOL_FOLDERS = ("_temporary", "_delta_log", "__MACOSX")
 _DATASET_CARDS = ("dataset_info.json", "dataset_infos.json")
+# Files that hold no rows: documents, pictures, code, and what Spark and `datasets` keep.
+_NO_DATA = re.compile(
+    r"(readme|licen[cs]e|_[^.]*$|dataset_infos?\.json|cache-\w{16}.*\.arrow)"
+    r"|.*\.(md|rst|html|pdf|png|jpg|py|ipynb|sh|ya?ml|log|crc)$",
+    re.IGNORECASE,
+)
+# The split that stands for every row, as in `datasets`.
+ALL = "all"
 # The words by which the Hub knows a split's files.
 _SPLIT_WORDS = {
     "train": ("train", "training"),
@@ -32,7 +43,7 @@ class Folder:
     """All paths are relative to `root`, and `name` is what messages call it.
 
     `descriptions` are the JSON files that `save_to_disk` writes beside its shards, and `splits`
-    are those that it declares.
+    are those that it declares. `unread` are those of `left_out` that may hold rows too.
     """
 
     root: Path
@@ -40,29 +51,33 @@ class Folder:
     shards: list[str]
     descriptions: list[str]
     left_out: list[str]
+    unread: list[str]
     splits: list[str]
 
     def of_split(self, split: str | None) -> Self:
-        """Without `split`, all shards are kept unless the folder itself declares its splits."""
+        """The folder with the shards of one split. If it has several, `split` must choose."""
+        if split == ALL or self.descriptions == ["dataset_info.json", "state.json"]:
+            return self
         if self.splits:
             split = choose_split(self.splits, split, self.name)
-            return self._only([each for each in self.shards if each.startswith(f"{split}/")])
-        named = [each for each in _SPLIT_WORDS if self._named_for(each)]
+            return self._only(lambda file: file.startswith(f"{split}/"))
+        files = [*self.shards, *self.unread]
+        named = [name for name in _SPLIT_WORDS if any(_is_of(name, file) for file in files)]
         if not split and "train" in named and len(named) > 1:
-            warn(
-                f"The files of {self.name} are named like the splits {quoted(named)}, and all are "
-                "read as one table. Pass --split to read only one."
+            raise _unchosen(named, self.name)
+        if not split or (split == "train" and not named):
+            return self
+        if not any(_is_of(split, shard) for shard in self.shards):
+            raise InputError(
+                f"No shard of {self.name} has the word {split!r} in its path: they are "
+                f"{quoted(self.shards)}. Choose another --split, or give that file's own path."
             )
-        if not split or self.descriptions == ["dataset_info.json", "state.json"]:
-            return self
-        if chosen := self._named_for(split):
-            return self._only(chosen)
-        if split == "train" and not named:
-            return self
-        raise InputError(
-            f"No shard of {self.name} has the word {split!r} in its path: they are "
-            f"{quoted(self.shards)}. Choose another --split, or leave it out to read them all."
-        )
+        return self._only(partial(_is_of, split))
+
+    @property
+    def omissions(self) -> list[Omission]:
+        what = f"the files {quoted(self.unread)} of {self.name}"
+        return [Omission("files", what)] if self.unread else []
 
     def warn_of_left_out(self) -> None:
         if (self.root / RECEIPTS).is_dir() and not (self.root / FINISHED).exists():
@@ -74,26 +89,24 @@ class Folder:
                 f"files. Left out: {quoted(tables_first, 20)}."
             )
 
-    def _named_for(self, split: str) -> list[str]:
-        words = "|".join(map(re.escape, _SPLIT_WORDS.get(split, [split])))
-        pattern = re.compile(rf"(?<![^\W\d_])({words})(?![^\W\d_])")
-        return [shard for shard in self.shards if pattern.search(_telling_part(shard))]
-
-    def _only(self, shards: list[str]) -> Self:
+    def _only(self, is_chosen: Callable[[str], bool]) -> Self:
+        shards, unread = ([*filter(is_chosen, files)] for files in (self.shards, self.unread))
         if not shards:
             raise InputError(f"That split of {self.name} has no rows. Choose another with --split.")
         others = sorted({*self.shards} - {*shards})
-        return replace(self, shards=shards, left_out=[*others, *self.left_out])
+        return replace(self, shards=shards, left_out=[*others, *self.left_out], unread=unread)
 
 
-def _telling_part(shard: str) -> str:
-    """A folder that has a split's name decides, so `train/test_kits.csv` is for training."""
-    words = {word for own in _SPLIT_WORDS.values() for word in own}
-    return next((folder for folder in Path(shard).parts[:-1] if folder in words), shard)
+def _is_of(split: str, file: str) -> bool:
+    """Whether a file is named for a split. Its folder decides, as in `train/test_kits.csv`."""
+    known = {word for words in _SPLIT_WORDS.values() for word in words}
+    name = next((folder for folder in Path(file).parts[:-1] if folder in known), file)
+    words = "|".join(map(re.escape, _SPLIT_WORDS.get(split, [split])))
+    return bool(re.search(rf"(?<![^\W\d_])({words})(?![^\W\d_])", name, re.IGNORECASE))
 
 
 def list_folder(root: Path, name: str) -> Folder:
-    """The shards are the files of the format with the most bytes, in the order of their paths."""
+    """Find the shards: the files of the format with the most bytes, in the order of paths."""
     files, skipped = _walk(root)
     descriptions, saved = _saved_datasets(root, files)
     tables = [
@@ -112,18 +125,28 @@ def list_folder(root: Path, name: str) -> Folder:
             raise InputError(
                 f"The shard {shard} of {name} is missing, or is a link to nothing. Copy it again."
             )
-    left_out = sorted({*files, *skipped} - {*shards, *descriptions})
+    others = sorted({*files} - {*shards, *descriptions})
+    unread = [file for file in others if not _NO_DATA.match(Path(file).name)]
     splits = _declared(root / "dataset_dict.json", "splits") or []
-    return Folder(root, name, shards, descriptions, left_out, splits)
+    return Folder(root, name, shards, descriptions, sorted([*others, *skipped]), unread, splits)
 
 
 def choose_split(splits: list[str], split: str | None, name: str) -> str:
-    split = split or ("train" if len(splits) > 1 else splits[0])
-    if split not in splits:
+    """The declared split to read."""
+    if not split and len(splits) > 1:
+        raise _unchosen(splits, name)
+    if split and split not in splits:
         raise InputError(
             f"{name} has the splits {quoted(splits)}, and no {split!r}. Choose with --split."
         )
-    return split
+    return split or splits[0]
+
+
+def _unchosen(splits: list[str], name: str) -> InputError:
+    return InputError(
+        f"{name} has the splits {quoted(splits)}. Choose one with --split, or give its own path. "
+        "A model is judged on rows that it was not trained on. --split all reads them as one table."
+    )
 
 
 def partition_of(shard: str) -> dict[str, str | None]:

@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from ..errors import InputError, warn
+from ..data.omissions import Omission
+from ..errors import InputError, quoted, warn
 from . import batch, text
 from .batch import Batch, blocks, lists_of
 from .columns import is_list, runs
@@ -65,6 +65,8 @@ def _open_binary(path: Path) -> Any:
 
 
 def _read_parquet(path: Path, wanted: Sequence[str], name: str) -> Iterator[Batch]:
+    import pyarrow.parquet as pq
+
     with _open_binary(path) as raw:
         file = pq.ParquetFile(raw, pre_buffer=False, buffer_size=2**20)
         schema, parts = file.schema_arrow, file.iter_batches(_batch_rows(file.metadata))
@@ -72,7 +74,7 @@ def _read_parquet(path: Path, wanted: Sequence[str], name: str) -> Iterator[Batc
 
 
 def _read_arrow(path: Path, wanted: Sequence[str], name: str) -> Iterator[Batch]:
-    """Arrow's file format, which is Feather, or its stream format, which `datasets` writes."""
+    """Read Arrow's file format, which is Feather, or its stream format, as `datasets` writes."""
     with _open_binary(path) as raw:
         is_stream = raw.read(len(_ARROW_FILE_MARK)) != _ARROW_FILE_MARK
         raw.seek(0)
@@ -90,8 +92,8 @@ def _read_arrow(path: Path, wanted: Sequence[str], name: str) -> Iterator[Batch]
             yield replace(each, streamed_as=".arrow" if is_stream else "")
 
 
-def _batch_rows(file: pq.FileMetaData) -> int:
-    """More of narrow rows, for which a batch's fixed costs would show."""
+def _batch_rows(file: Any) -> int:
+    """The rows in a batch, by a Parquet file's metadata: more if they are narrow."""
     if not file.num_rows:
         return batch.CHUNK_ROWS
     group = file.row_group(0)
@@ -100,7 +102,7 @@ def _batch_rows(file: pq.FileMetaData) -> int:
 
 
 def _read_excel(path: Path, wanted: Sequence[str], name: str) -> Iterator[Batch]:
-    """The first sheet that has the wanted columns or, failing that, vectors."""
+    """Read the first sheet that has the wanted columns or, failing that, vectors."""
     from openpyxl import load_workbook
 
     with text.open_bytes(path) as file:
@@ -116,7 +118,10 @@ def _read_excel(path: Path, wanted: Sequence[str], name: str) -> Iterator[Batch]
         (found, *_), place, grid, title = max(sheets, key=lambda sheet: sheet[0])
         if sum(sheet[0][2] for sheet in sheets) > 1:
             warn(f"Of the sheets in {name}, only {title!r} is read.")
-        yield from grid_batches(enumerate(grid, 1), place, bool(found), name)
+        alike = [sheet[3] for sheet in sheets if sheet[0][0] and sheet[3] != title]
+        unread = [Omission("files", f"the sheets {quoted(alike)} of {name}")] if alike else []
+        for each in grid_batches(enumerate(grid, 1), place, bool(found), name):
+            yield replace(each, unread=unread)
 
 
 def _read_word2vec(path: Path, wanted: Sequence[str], name: str) -> Iterator[Batch]:
@@ -135,7 +140,7 @@ def _read_word2vec(path: Path, wanted: Sequence[str], name: str) -> Iterator[Bat
 
 
 def _read_arrays(path: Path, wanted: Sequence[str], name: str) -> Iterator[Batch]:
-    """Each array is a column, and one of two dimensions a column of vectors."""
+    """Read each array as a column, and one of two dimensions as a column of vectors."""
     with tempfile.TemporaryDirectory() as scratch:
         files = {"vector": path}
         if path.suffix.lower() == ".npz":

@@ -40,7 +40,7 @@ def _objects(column: pd.Series) -> pa.Array:
 
 
 def vectors_of(batch: Batch, columns: Sequence[str], source: str) -> np.ndarray:
-    """(n, d), finite. float64 if a typed batch says so, or if float32 would lose digits."""
+    """The vectors as a finite matrix: float32, unless the file declares or needs float64."""
 
     def refuse(row: int, j: int, fault: str, fix: str = "Repair or remove that row") -> NoReturn:
         """`j` is the place of the faulty value in its vector."""

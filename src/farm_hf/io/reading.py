@@ -7,19 +7,39 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
-from ..errors import InputError, counted, quoted, tell, warn
+from ..data.omissions import Omission
+from ..errors import InputError, counted, quoted, tell
 from . import batch, text
 from .batch import Batch
-from .folders import choose_split, list_folder
+from .folders import ALL, choose_split, list_folder
 from .formats import FORMATS, SUFFIXES, numbered, read_format, readable
 from .stacking import stacked, with_same_classes
 
 
 @dataclass(frozen=True)
+class Table:
+    """All the rows of a source, and what it holds beside them.
+
+    Attributes:
+        frame: The rows, indexed by their place in their file.
+        unread: The files or sheets that may hold further rows.
+        lacking: For each column that some shards lack, a mask of their rows.
+    """
+
+    frame: pd.DataFrame
+    unread: list[Omission]
+    lacking: dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
 class Source:
-    """`wanted` columns help to find the header. `class_names` shows a `ClassLabel` by name."""
+    """A file, a folder or a data set's name, and how to read it.
+
+    `wanted` columns help to find the header. `class_names` shows a `ClassLabel` by name.
+    """
 
     name: str
     wanted: Sequence[str] = ()
@@ -43,20 +63,32 @@ class Source:
         return replace(self, name=name, split=None)._read(path, name, [])
 
     def chunks(self) -> Iterator[pd.DataFrame]:
-        for each in self.batches():
-            frame = each.frame(self.wanted)
-            for column, names in each.class_names().items() if self.class_names else ():
-                frame[column] = frame[column].map(dict(enumerate(names))).astype(object)
-            yield frame
+        return map(self._frame, self.batches())
 
     def table(self) -> pd.DataFrame:
-        frames = list(self.chunks())
-        if any(not frame.columns.equals(frames[0].columns) for frame in frames):
-            _refuse_namesakes(frames, self.name)
-        return pd.concat(frames)
+        return self.read().frame
+
+    def read(self) -> Table:
+        frames, unread = [], dict[Omission, None]()
+        for each in self.batches():
+            frames.append(self._frame(each))
+            unread |= dict.fromkeys(each.unread)
+        if all(frame.columns.equals(frames[0].columns) for frame in frames):
+            return Table(pd.concat(frames), list(unread), {})
+        _refuse_namesakes(frames, self.name)
+        whole, sizes = pd.concat(frames), list(map(len, frames))
+        lacks = {name: [name not in frame for frame in frames] for name in whole}
+        lacking = {name: np.repeat(each, sizes) for name, each in lacks.items() if any(each)}
+        return Table(whole, list(unread), lacking)
+
+    def _frame(self, rows: Batch) -> pd.DataFrame:
+        frame = rows.frame(self.wanted)
+        for column, names in rows.class_names().items() if self.class_names else ():
+            frame[column] = frame[column].map(dict(enumerate(names))).astype(object)
+        return frame
 
     def _read(self, path: Path, name: str, files: list[str]) -> Iterator[Batch]:
-        """A folder's shards are added to `files`."""
+        """Read a path of any kind, and add a folder's shards to `files`."""
         if path.is_dir():
             yield from self._read_folder(path, name or path.resolve().name, files)
         elif path.exists():
@@ -77,7 +109,10 @@ class Source:
         folder.warn_of_left_out()
         files += folder.shards
         shards = ((each, self.shard(root / each, f"{name}/{each}")) for each in folder.shards)
-        batches = stacked(shards, name)
+        batches: Iterator[Batch] = (
+            replace(each, unread=[*folder.omissions, *each.unread])
+            for each in stacked(shards, name)
+        )
         return batches if self.class_names else with_same_classes(batches, name)
 
     def _read_archive(self, path: Path, name: str, files: list[str]) -> Iterator[Batch]:
@@ -102,11 +137,12 @@ class Source:
                 f"{self.name} is no file, and could not be loaded as a data set: {reason} "
                 f"Give one of: {FORMATS}."
             ) from None
-        split = choose_split(list(splits), self.split, self.name)
-        if others := [each for each in splits if each != split]:
-            warn(f"Of {self.name}, the split {split!r} is read. Left out: {quoted(others)}.")
-        metadata = splits[split].features.arrow_schema.metadata
-        tables = splits[split].with_format("arrow").iter(batch.CHUNK_ROWS)
+        if self.split == ALL:
+            data = datasets.concatenate_datasets(list(splits.values()))
+        else:
+            data = splits[choose_split(list(splits), self.split, self.name)]
+        metadata = data.features.arrow_schema.metadata
+        tables = data.with_format("arrow").iter(batch.CHUNK_ROWS)
         return numbered(table.replace_schema_metadata(metadata) for table in tables)
 
 
@@ -122,7 +158,7 @@ def _is_archive(path: Path) -> bool:
 
 
 def _refuse_namesakes(frames: list[pd.DataFrame], source: str) -> None:
-    """Unlike tables are lined up by their columns' names, so those must be distinct."""
+    """Refuse repeated column names, since shards that differ are lined up by name."""
     for frame in frames:
         if repeated := quoted(frame.columns[frame.columns.duplicated()]):
             raise InputError(

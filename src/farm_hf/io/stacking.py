@@ -13,7 +13,7 @@ from .folders import partition_of
 
 
 def stacked(shards: Iterable[tuple[str, Iterator[Batch]]], folder: str) -> Iterator[Batch]:
-    """Each column is spelt as in the first shard that has it, and partitions become columns."""
+    """Spell each column as the first shard that has it does, and make columns of partitions."""
     known: dict[str, None] = {}
     columns_of: dict[str, set[str]] = {}
     for shard, batches in shards:
@@ -39,7 +39,7 @@ def stacked(shards: Iterable[tuple[str, Iterator[Batch]]], folder: str) -> Itera
 
 
 def with_same_classes(batches: Iterator[Batch], folder: str) -> Iterator[Batch]:
-    """For a table that keeps a `ClassLabel` as numbers, which must mean the same throughout."""
+    """Pass the batches on, but refuse shards that number a `ClassLabel` differently."""
     known: dict[str, list[str]] = {}
     for batch in batches:
         for column, names in batch.class_names().items():

@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import chain, filterfalse, islice, pairwise
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -16,13 +16,16 @@ import pandas as pd
 import pyarrow as pa
 
 from ..errors import InputError, warn
-from ..search.marco import id_and_text_batches, is_id_and_text
 from .batch import Batch, arrow, blocks
+from .marco import id_and_text_batches, is_id_and_text
 from .numbers import is_number, parsed_vectors
 from .rows import HEADER_SEARCH, Grid, bare_batches, find_header, grid_batches
 
 # Among more code pages than one, a guess often takes French or Italian for Cyrillic.
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+_DETECTED_BYTES = 2**24
+# What no Western text has: four accents in a row, or two kana of Shift JIS.
+_OTHER_SCRIPT = re.compile(rb"[\xb8-\xff]{4}|[\x82\x83][^\x00-\x3f][\x82\x83]")
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _STRAY_QUOTE = re.compile(r'(^|\t)"(?!([^"\t]|"")*"(\t|\r?$))')
 
@@ -44,31 +47,30 @@ def open_bytes(path: Path, mode: str = "rb") -> Iterator[Any]:
 
 @contextmanager
 def open_text(path: Path, encoding: str | None = None) -> Iterator[TextIO]:
-    if not encoding:
-        # The lines that tell encodings apart may come late.
-        with open_bytes(path) as file:
-            lines = [*file.readlines(4096), *islice(filterfalse(bytes.isascii, file), 200)]
-        sample = b"".join(lines)
-        found = chardet.detect(sample, max_bytes=len(sample) + 1, include_encodings=_ENCODINGS)
-        encoding = found["encoding"] or "utf-8"
-        word = re.search(rb"\w{0,9}[\x80-\xff]{1,20}\w{0,9}", sample)
-        if word and not encoding.lower().startswith("utf"):
-            warn(
-                f"{path.name} is not UTF-8 and is read as {encoding}, which gives words such as "
-                f"{word[0].decode(encoding)!r}. If that is wrong, pass --encoding."
-            )
+    encoding = encoding or _encoding_of(path)
     with open_bytes(path) as file:
         yield io.TextIOWrapper(file, encoding, newline="")
 
 
+def _encoding_of(path: Path) -> str:
+    with open_bytes(path) as file:
+        start = file.read(_DETECTED_BYTES)
+    found = chardet.detect(start, max_bytes=_DETECTED_BYTES, include_encodings=_ENCODINGS)
+    if found["encoding"] == "Windows-1252":
+        if _OTHER_SCRIPT.search(start):
+            raise UnicodeError("it is neither Unicode nor Western European")
+        warn(f"{path.name} is read as Windows-1252. If it is in another, pass --encoding.")
+    return (found["encoding"] or "ascii").replace("ascii", "utf-8")
+
+
 def inert(cell: Any) -> Any:
-    """Text that a spreadsheet would run as a formula, behind an apostrophe."""
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
     runs = isinstance(cell, str) and _FORMULA.match(cell) and not is_number(cell.lstrip("'"))
     return f"'{cell}" if runs else cell
 
 
 def read_delimited(file: TextIO, wanted: Sequence[str], name: str) -> Iterator[Batch]:
-    """By the csv module: at a stray quotation mark, Arrow's reader merges rows in silence."""
+    """Read a delimited table with `csv`. Arrow's reader merges rows at a stray quotation mark."""
     csv.field_size_limit(2**31 - 1)
     head = list(islice(file, HEADER_SEARCH))
     if is_id_and_text(head, wanted):
@@ -88,8 +90,9 @@ def read_delimited(file: TextIO, wanted: Sequence[str], name: str) -> Iterator[B
             for cells in reader:
                 if "'" in "".join(cells):
                     cells = [c[1:] if c[:1] == "'" and inert(c[1:]) == c else c for c in cells]
-                # A table pasted from a chat or a web page may end in a code fence.
-                yield line, [] if cells == ["```"] else cells
+                if cells == ["```"]:
+                    raise InputError(f"{name}, line {line}: ``` is no row. Delete the code fences.")
+                yield line, cells
                 line = reader.line_num + 1
         except csv.Error as error:
             raise InputError(
@@ -111,7 +114,7 @@ def _is_unquoted(lines: Iterator[str]) -> bool:
 
 
 def read_json(file: TextIO, wanted: Sequence[str], name: str) -> Iterator[Batch]:
-    """One object on each line or, read whole, any layout that pandas' `to_json` writes."""
+    """Read one object on each line or, whole, any layout that pandas' `to_json` writes."""
     lines = ((n, line) for n, line in enumerate(file, 1) if line.strip())
     head = list(islice(lines, 2))
     first = head[0][1].strip() if head else "{}"
@@ -162,7 +165,7 @@ def _json(text: str, name: str, line: int) -> Any:
 
 
 def read_spaced(file: TextIO, wanted: Sequence[str], name: str) -> Iterator[Batch]:
-    """GloVe or word2vec text, whose words may hold spaces; what `np.savetxt` writes; or a table."""
+    """Read GloVe or word2vec text, a matrix as `np.savetxt` writes it, or a delimited table."""
     # Not str.split(): a no-break space is part of a word.
     split = re.compile(r"[ \t]+").split
     lines = ((n, split(s.rstrip(" \t\r\n"))) for n, s in enumerate(file, 1) if s.strip())
@@ -174,18 +177,24 @@ def read_spaced(file: TextIO, wanted: Sequence[str], name: str) -> Iterator[Batc
     is_vec = suffix_of(Path(name)) == ".vec"
     if sizes and (max(widths) > 1 or not numeric or (is_vec and len(head) == 1)):
         return _words(chain(head[1:], lines), int(sizes[2]), int(sizes[1]), name)
-    # Whole numbers that never repeat, before numbers that are not whole, name a graph's nodes.
-    ids = {tokens[0] for tokens in body if tokens[0].isdigit()}
-    if numeric and (len(ids) < len(body) or all(tokens[-1].isdigit() for tokens in body)):
-        return bare_batches(
-            ((n, t[not t[0] :]) for n, t in chain(head, lines) if t[0] != "#"), name
-        )
     if numeric:
-        warn(f"The first number on each line of {name} is read as its name, not as a coordinate.")
+        _refuse_row_numbers(body, name)
+        rows = ((n, tokens[not tokens[0] :]) for n, tokens in chain(head, lines))
+        return bare_batches((row for row in rows if row[1][0] != "#"), name)
     if widths and (all(widths[:2]) or is_vec):
         return _words(chain(head, lines), max(widths, key=widths.count), None, name)
     file.seek(0)
     return read_delimited(file, wanted, name)
+
+
+def _refuse_row_numbers(rows: list[list[str]], name: str) -> None:
+    firsts = {row[0] for row in rows if row[0].isdigit()}
+    if len(firsts) == len(rows) and not all(row[-1].isdigit() for row in rows):
+        raise InputError(
+            f"Each line of {name} starts with a whole number, which may be a name or a coordinate. "
+            "For names, add a first line with the count of rows and their width, as word2vec "
+            "does. For coordinates, save the matrix as .npy."
+        )
 
 
 def _words(lines: Grid, width: int, promised: int | None, name: str) -> Iterator[Batch]:

@@ -32,12 +32,15 @@ from .tables import TEXT, FileRows, read_file
 
 @dataclass(frozen=True)
 class DataFiles:
-    """DATA followed by the `--test` file.
+    """The rows of DATA, followed by those of the `--test` file.
 
-    `data` has the labels but no predictions, and as inputs the texts, the vectors or nothing.
-    `frame` has the named columns as they were read, and `places` each row's `file`, `row` and
-    `line`. `kept` is the task of the column to keep. `unread` is what the audited file holds
-    and `data` does not, and `seen` what is known of the rows that a given model was fitted on.
+    Attributes:
+        data: The labels but no predictions, and as inputs the texts, the vectors or nothing.
+        kept: The task of the column that an eraser is to keep.
+        frame: The named columns, as they were read.
+        places: Each row's `file`, `row` and `line`.
+        unread: What the file with the test rows holds and `data` does not.
+        seen: The rows that a given model was fitted on.
     """
 
     options: DataOptions
@@ -108,13 +111,11 @@ class DataFiles:
         ]
 
     def in_order_for(self, head: Any) -> "DataFiles":
-        """With the vectors' columns in the order in which an eraser's `head` was fitted on them."""
+        """These files, with the vectors' columns in the order that `head` was fitted on."""
         names, x = self.vector_names, self.vectors
         if names is None or x is None:
             return self
-        order = fitted_order(head, x, names, self.header, self.options.data)
-        if order is None:
-            return self
+        order = fitted_order(head, names, self.header, self.options.data)
         data = replace(self.data, inputs=x.take(order, 1))
         return replace(self, data=data, vector_names=[names[i] for i in order])
 
@@ -134,17 +135,27 @@ def read_files(
     keep: str | None = None,
     also: Sequence[str | None] = (),
 ) -> DataFiles:
-    """`keep` is a column that an eraser is to keep, and `also` names further ones to read."""
+    """Read DATA and `--test`. `keep` is an eraser's column to keep, and `also` names others."""
     read_allow_missing(options.allow_missing)  # a misspelt name fails before the long part
     protected = _protected_columns(options)
-    texts = text_columns(options.text)
-    roles = *texts, options.label, options.prediction, options.baseline_prediction
-    others = filter(None, (*roles, options.split_by, options.weight, keep, *also))
-    parts = _read_parts(options, list(dict.fromkeys([*protected, *others])), needs_input)
+    roles = *text_columns(options.text), options.label, options.prediction
+    others = filter(None, (*roles, options.baseline_prediction, options.split_by, options.weight))
+    columns = list(dict.fromkeys([*protected, *others, *filter(None, (keep, *also))]))
+    parts = _read_parts(options, columns, needs_input)
     raw = pd.concat([part.frame for part in parts.values()], ignore_index=True)
-    places = [part.places.assign(file=file) for file, part in parts.items()]
+    places = pd.concat([p.places.assign(file=file) for file, p in parts.items()], ignore_index=True)
+    lacking = pd.concat([part.lacking for part in parts.values()], ignore_index=True).eq(True)
     frame = _cleaned(raw, options, keep)
-    attributes = [_attribute(name, raw, frame, options) for name in protected]
+    attributes = [_attribute(name, raw, frame, lacking, options) for name in protected]
+
+    unread = parts.get("test", parts["data"]).unread
+    if options.text:
+        # The attributes come first, so that a group whose rows all lack a text is still known.
+        unread = [*unread, _without_text(frame[TEXT], places.file, options)]
+        rows = np.flatnonzero(frame[TEXT].notna())
+        frame, places = (each.iloc[rows].reset_index(drop=True) for each in (frame, places))
+        attributes = [attribute.take(rows) for attribute in attributes]
+
     kept = _kept(frame[keep].to_numpy(), options.regression) if keep else None
     if kept and keep == options.label:
         # One quantity is a quantity for the eraser and for the audit.
@@ -157,10 +168,20 @@ def read_files(
         _labels(frame, options),
         inputs,
     )
-    first = parts["data"]
-    in_files = pd.concat(places, ignore_index=True)[["file", "row", "line"]]
-    unread = parts.get("test", first).unread
-    return DataFiles(options, data, kept, frame, in_files, first.header, first.vector_names, unread)
+    first, places = parts["data"], places[["file", "row", "line"]]
+    return DataFiles(options, data, kept, frame, places, first.header, first.vector_names, unread)
+
+
+def _without_text(texts: pd.Series, files: pd.Series, options: DataOptions) -> Omission:
+    """Account for the rows without a text in the file that has the test rows."""
+    names = {"data": options.data, "test": options.test}
+    for file, is_empty in texts.isna().groupby(files):
+        name, count = Path(names[file] or "").name, int(is_empty.sum())
+        if is_empty.all():
+            raise InputError(f"No row of {name} has a text. Check the column that --text names.")
+        if count and file == "data" and options.test:
+            warn(f"{count:,} rows of {name} have no text and are left out.")
+    return Omission("inputs", f"rows of {name} without a text", count)
 
 
 def _protected_columns(options: DataOptions) -> list[str]:
@@ -184,7 +205,7 @@ def _read_parts(options: DataOptions, columns: list[str], needs_input: bool) -> 
 
 
 def _cleaned(raw: pd.DataFrame, options: DataOptions, keep: str | None) -> pd.DataFrame:
-    """Cells that `--unknown` names are emptied, and labels that are raters' shares are cut."""
+    """Empty the cells that `--unknown` names, and cut labels that are raters' shares."""
     frame, unknown = raw.copy(), set(map(column_key, options.unknown or []))
 
     def is_unknown(cell: Any) -> bool:
@@ -205,7 +226,7 @@ def _cleaned(raw: pd.DataFrame, options: DataOptions, keep: str | None) -> pd.Da
 
 
 def _number_columns(options: DataOptions, keep: str | None) -> set[str]:
-    """Those that may hold fractions. In any other protected column, `1,2` lists two groups."""
+    """The columns that may hold fractions. In another protected one, `1,2` lists two groups."""
     quantities = set(map(column_key, options.continuous or []))
     protected = [
         name
@@ -217,7 +238,7 @@ def _number_columns(options: DataOptions, keep: str | None) -> set[str]:
 
 
 def _attribute(
-    name: str, raw: pd.DataFrame, frame: pd.DataFrame, options: DataOptions
+    name: str, raw: pd.DataFrame, frame: pd.DataFrame, lacking: pd.DataFrame, options: DataOptions
 ) -> Attribute:
     cells = frame[name].to_numpy()
     if column_key(name) in map(column_key, options.continuous or []):
@@ -226,15 +247,15 @@ def _attribute(
         attribute = _groups(
             cut_shares(cells, options.share_threshold), name, options.group_separator
         )
-        # In delimited text an empty cell means no group, but one that was emptied is unknown.
-        was_marked = (frame[name].isna() & raw[name].notna()).to_numpy()
-        attribute = replace(attribute, codes=np.where(was_marked, -1, attribute.codes))
+        # Beside lists an empty cell means no group, but an emptied or absent one is unknown.
+        is_unknown = (frame[name].isna() & raw[name].notna()) | lacking.get(name, False)
+        attribute = replace(attribute, codes=np.where(is_unknown, -1, attribute.codes))
     attribute.require_groups()
     return attribute
 
 
 def _groups(cells: np.ndarray, name: str, separator: str | None) -> Attribute:
-    """A `separator` applies to the columns that hold it, and an empty one to none."""
+    """Read groups. A `separator` applies to the columns that hold it, and "" to none."""
     if separator and any(isinstance(cell, str) and separator in cell for cell in cells):
         return read_overlapping(cells, name, separator)
     if separator is not None and find_separator(cells):
@@ -251,7 +272,7 @@ def _labels(frame: pd.DataFrame, options: DataOptions) -> Task | None:
 
 
 def _kept(cells: np.ndarray, regression: bool) -> Task:
-    """Labels with fractions are a quantity, and whole numbers are one only if `regression`."""
+    """The task to keep. Fractions are a quantity, and whole numbers only if `regression`."""
     fractions = any(isinstance(cell, (float, np.floating)) and cell % 1 > 0 for cell in cells)
     return read_task(cells, [], regression or fractions)
 
@@ -274,7 +295,7 @@ def _clusters(
     attributes: list[Attribute],
     options: DataOptions,
 ) -> np.ndarray:
-    """Rows belong together if they are copies of one input, or share a `--split-by` value."""
+    """Number the rows so that copies of one input, or of a `--split-by` value, go together."""
     if inputs is None:
         same = np.arange(len(frame))
     elif options.text:

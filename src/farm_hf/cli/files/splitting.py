@@ -8,7 +8,7 @@ import numpy as np
 
 from ...data.splits import Split
 from ...data.tasks import Task
-from ...errors import InputError, warn
+from ...errors import InputError
 from .fitted import _digest
 from .reading import DataFiles
 
@@ -17,7 +17,7 @@ _NONE = np.empty(0, dtype=int)
 
 
 def split_files(files: DataFiles, test_share: float, validated: Task | None = None) -> Split:
-    """The rows of `--test` are held out if it is given, and otherwise a share of all rows.
+    """Hold out the rows of `--test` if it is given, and otherwise a share of all rows.
 
     Validation rows are set aside for a task that is `validated`, or that an eraser is to keep.
     No row that the base model has seen is a test row.
@@ -25,16 +25,12 @@ def split_files(files: DataFiles, test_share: float, validated: Task | None = No
     data, from_test = files.data, files.from_test
     test = from_test if from_test.any() else min(test_share, _MOST_TEST_ROWS / len(data))
     split = data.split(files.options.seed, test, validated or files.kept)
-    if dropped := len(data) - len(split.learning) - len(split.test):
-        warn(
-            f"{dropped:,} rows of --test repeat a text, vector or author of DATA and are left out."
-        )
     split = replace(split, test=np.setdiff1d(split.test, files.seen.rows))
     if min(len(split.learning), len(split.test)) < _FEWEST_ROWS:
         raise InputError(
-            f"Keeping repeated rows and authors on one side leaves {len(split.learning):,} rows to "
-            f"fit on and {len(split.test):,} to test on. Each side needs {_FEWEST_ROWS} at the "
-            "very least, and a few thousand for a useful result. Pass more distinct rows."
+            f"There are {len(split.learning):,} rows to fit on and {len(split.test):,} to test on, "
+            "since a test row repeats no input or author that the model has seen. Each side needs "
+            f"{_FEWEST_ROWS}, and a few thousand for a useful result. Pass more distinct rows."
         )
     if data.task:
         labelled = split.only(data.task.complete)
@@ -43,7 +39,7 @@ def split_files(files: DataFiles, test_share: float, validated: Task | None = No
 
 
 def split_for_audit(files: DataFiles) -> Split:
-    """Every row is a test row, but those that the audited model has seen."""
+    """Make every row a test row, but those that the audited model has seen."""
     usable = np.arange(len(files.data))
     if files.from_test.any():
         apart = split_files(files, 0)

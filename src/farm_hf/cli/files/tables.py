@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -24,18 +24,24 @@ TEXT = "\0text"
 
 @dataclass(frozen=True)
 class FileRows:
-    """`places` has each row's `row`, counted from 0, and the `line` that an editor shows for it.
-    In a folder, `row` counts on through the shards, and `line` starts again in each.
+    """The named columns of one file, and its vectors.
 
-    `vector_names` are those of a run of vector columns, and `header` is all of the file's columns.
+    Attributes:
+        places: Each row's `row`, counted from 0, and the `line` that an editor shows for it. In a
+            folder, `row` counts on through the shards, and `line` starts again in each.
+        lacking: For each column of `frame`, the rows whose shard does not have that column.
+        header: All of the file's columns.
+        unread: What the file holds and `frame` does not.
+        vector_names: The names of the vectors' columns, if there are several.
     """
 
     frame: pd.DataFrame
     places: pd.DataFrame
+    lacking: pd.DataFrame
     header: list[str]
+    unread: list[Omission]
     vectors: np.ndarray | None = None
     vector_names: list[str] | None = None
-    unread: Sequence[Omission] = ()
 
 
 def read_file(
@@ -45,48 +51,55 @@ def read_file(
     needs_vectors: bool,
     vector_names: list[str] | None = None,
 ) -> FileRows:
-    """A run of vector columns is put into the order of another file's `vector_names`."""
+    """Read `columns`, and the texts or vectors. Vector columns follow any `vector_names`."""
     wanted = [*columns, *filter(None, [options.vector])]
-    table = Source(name, wanted, options.split, encoding=options.encoding).table()
+    read = Source(name, wanted, options.split, encoding=options.encoding).read()
+    table, unread = read.frame, read.unread
     table = pd.concat([table, pd.Series(range(len(table)), table.index, name=_ROW)], axis=1)
     if options.join:
-        other = Source(options.join, wanted, encoding=options.encoding).table()
-        table = _joined(table, other, name, options.join)
+        other = Source(options.join, wanted, encoding=options.encoding).read()
+        table, unmatched = _joined(table, other.frame, name, options.join)
+        unread = [*unread, *other.unread, *unmatched]
+
     places = pd.DataFrame({"row": table.pop(_ROW).to_numpy(), "line": [*map(int, table.index)]})
     found = {column: find_column(table, column, name) for column in columns}
-    frame = pd.DataFrame(
-        {column: table[own].astype(object) for column, own in found.items()}, table.index
-    ).reset_index(drop=True)
+    cells = {column: table[own].astype(object) for column, own in found.items()}
+    frame = pd.DataFrame(cells, table.index).reset_index(drop=True)
+    lacking = {c: read.lacking[own][places.row] for c, own in found.items() if own in read.lacking}
+    rows = FileRows(frame, places, pd.DataFrame(lacking, frame.index), list(table), unread)
     if options.text:
         texts = joined_texts(frame[column] for column in text_columns(options.text))
-        frame[TEXT] = pd.Series(texts, dtype=object)
-        has_text = frame[TEXT].notna()
-        if not has_text.all():
-            warn(f"{(~has_text).sum():,} rows of {Path(name).name} have no text and are left out.")
-        return FileRows(frame[has_text], places[has_text], list(table))
+        return replace(rows, frame=frame.assign(**{TEXT: pd.Series(texts, dtype=object)}))
     if not (needs_vectors or options.vector):
-        return FileRows(frame, places, list(table))
-    _require_one_role(options.vector, list(found.values()))
-    run = vector_columns(table.drop(columns=list(set(found.values()))), options.vector, name)
-    if len(run) > 1 or not options.vector:
-        warn(f"The vectors are read from {describe(run)!r}.")
+        return rows
+
+    run = _vector_columns(table, list(found.values()), options.vector, name)
     if vector_names and len(run) > 1:
         run = [run[i] for i in by_name(run, vector_names, name)]
     vectors = read_vectors(table, run, name)
-    return FileRows(frame, places, list(table), vectors, run if len(run) > 1 else None)
+    return replace(rows, vectors=vectors, vector_names=run if len(run) > 1 else None)
 
 
-def _require_one_role(vector: str | None, others: list[str]) -> None:
-    named = set(map(column_key, re.split("[:,]", vector or "")))
-    if both := [name for name in others if column_key(name) in named]:
+def _vector_columns(
+    table: pd.DataFrame, others: list[str], spec: str | None, name: str
+) -> list[str]:
+    """The columns that `spec` names, without the `others` that have a role already."""
+    named = set(map(column_key, re.split("[:,]", spec or "")))
+    if both := [column for column in others if column_key(column) in named]:
         raise InputError(
             f"--vector names {quoted(both)}, which another option names too, and such columns are "
             "left out of the vectors. To use it as an input, copy it under another name."
         )
+    run = vector_columns(table.drop(columns=list(set(others))), spec, name)
+    if len(run) > 1 or not spec:
+        warn(f"The vectors are read from {describe(run)!r}.")
+    return run
 
 
-def _joined(table: pd.DataFrame, other: pd.DataFrame, name: str, other_name: str) -> pd.DataFrame:
-    """`table` with the columns of `other`, matched by word if both have words, else by position."""
+def _joined(
+    table: pd.DataFrame, other: pd.DataFrame, name: str, other_name: str
+) -> tuple[pd.DataFrame, list[Omission]]:
+    """Add the columns of `other`, by word if both tables have words, and else by position."""
     words = [
         next((c for c in t if column_key(c) in ("word", "words")), None) for t in (table, other)
     ]
@@ -96,7 +109,8 @@ def _joined(table: pd.DataFrame, other: pd.DataFrame, name: str, other_name: str
                 f"{name} has {len(table):,} rows and {other_name} has {len(other):,}. Give both "
                 "the same rows in the same order, or a 'word' column each."
             )
-        return table.join(other.drop(columns=table.columns, errors="ignore").set_axis(table.index))
+        added = other.drop(columns=table.columns, errors="ignore").set_axis(table.index)
+        return table.join(added), []
     table, other = (t.astype({word: object}) for t, word in zip((table, other), words, strict=True))
     if len(twice := other[words[1]][other[words[1]].duplicated()]):
         raise InputError(
@@ -107,9 +121,9 @@ def _joined(table: pd.DataFrame, other: pd.DataFrame, name: str, other_name: str
         on=words[0],
         how="inner",
     )
-    if len(joined) < len(other):
-        warn(
-            f"{len(other) - len(joined):,} words of {Path(other_name).name} have no vector "
-            "and are left out."
-        )
-    return joined
+    first, second = Path(name).name, Path(other_name).name
+    without_vector = int((~other[words[1]].isin(table[words[0]])).sum())
+    return joined, [
+        Omission("groups", f"words of {first} that {second} lacks", len(table) - len(joined)),
+        Omission("inputs", f"words of {second} that {first} lacks", without_vector),
+    ]

@@ -1,96 +1,81 @@
 """Runs a saved eraser or classifier over a file or a folder of shards, a batch at a time."""
 
-import json
 import os
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-import pyarrow as pa
 from tqdm.auto import tqdm
 
-from ...data.texts import joined_texts, text_columns
-from ...erasure.saved import encoder_of, is_eraser, load_eraser
 from ...errors import InputError, noting, warn
-from ...io.batch import Batch, arrow, lists_of, values
-from ...io.columns import describe, find_column, runs, vector_columns
+from ...io.batch import Batch
+from ...io.folders import ALL
 from ...io.formats import SUFFIXES
-from ...io.numbers import is_number, vectors_of
 from ...io.reading import Source
 from ...io.text import suffix_of
 from ...io.writing import writer_for
-from ...running.classifier import Classifier, is_classifier
-from ...running.inputs import warn_of_cuts
-from ...running.runner import Outputs, Runner
 from ...saving import check_file, local_path, staged_file
-from ..files.matching import fitted_order
-from ..requests import EncoderOptions
-from ..shards.digests import model_digest
-from ..shards.shards import Process, Shards
+from ..apply import ApplyOptions
+from ..shards.shards import Process, convert_shards, list_shards
+from .apply_steps import Step, load_step
 
 
-def apply(
-    data: str,
-    model: str,
-    output: Path,
-    text: str | list[str] | None = None,
-    vector: str | None = None,
-    split: str | None = None,
-    overwrite: bool = False,
-    device: str | None = None,
-    encoding: str | None = None,
-    trust_remote_code: bool = False,
-    half_precision: bool = False,
-    code_column: str | None = None,
-) -> int | None:
+def apply(options: ApplyOptions) -> int | None:
     """Write the rows in their order with all their columns, and return their number.
 
     Erased vectors take the place of the originals; for text they are a new column, as a
     classifier's predictions are. Of several launched processes, each counts its own rows, and one
     with nothing to do returns None.
     """
-    if text and vector:
+    if options.text and options.vector:
         raise InputError("Both --text and --vector are given. Pass one of them.")
-    source = Source(data, split=split, class_names=False, encoding=encoding)
-    process, output = Process.launched(), local_path(output)
-    running = EncoderOptions(None, None, trust_remote_code, half_precision, device)
+    source = Source(options.data, split=options.split, class_names=False, encoding=options.encoding)
+    output = local_path(options.output)
+    is_sharded = Path(options.data).is_dir() and (
+        output.is_dir() or suffix_of(output) not in SUFFIXES
+    )
     with noting():
-        if Path(data).is_dir() and (output.is_dir() or suffix_of(output) not in SUFFIXES):
-            if split:
-                raise InputError(
-                    "--split works only if --output is one file. Leave it out to write every "
-                    f"shard, or give the file or subfolder that holds {split!r}."
-                )
-            shards = Shards(Path(data), output, overwrite, process)
-            running = replace(running, device=process.device(device))
-            step = load_step(model, text, vector, running, code_column)
-            settings = [step.digest(), step.wanted, encoding, half_precision, code_column]
-            return shards.write(settings, partial(_write_shard, step, source))
-        # Under mpirun or srun, a script may well give each process a file of its own.
-        if process.rank and "TORCHELASTIC_RUN_ID" in os.environ:
-            warn("One file is written by the first process alone. Shards in a folder are shared.")
-            return None
-        if Path(data).is_dir() and output.resolve().is_relative_to(Path(data).resolve()):
-            raise InputError(
-                f"{output} is inside {data}, where a later run would read it as one more shard. "
-                "Write it outside that folder."
-            )
-        writer_for(check_file(output, overwrite))
-        step = load_step(model, text, vector, running, code_column)
-        with staged_file(output, overwrite) as staged:
-            return write(step, source, staged)
+        return (_to_folder if is_sharded else _to_file)(source, options, Process.launched())
 
 
-def write(step: "Step", source: Source, path: Path) -> int:
+def _to_file(source: Source, options: ApplyOptions, process: Process) -> int | None:
+    # Under mpirun or srun, a script may well give each process a file of its own.
+    if process.rank and "TORCHELASTIC_RUN_ID" in os.environ:
+        warn("One file is written by the first process alone. Shards in a folder are shared.")
+        return None
+    data, output = Path(options.data), options.output
+    if data.is_dir() and output.resolve().is_relative_to(data.resolve()):
+        raise InputError(
+            f"{output} is inside {data}, where a later run would read it as one more shard. "
+            "Write it outside that folder."
+        )
+    writer_for(check_file(output, options.overwrite))
+    step = load_step(options)
+    with staged_file(output, options.overwrite) as staged:
+        return write(step, source, staged)
+
+
+def _to_folder(source: Source, options: ApplyOptions, process: Process) -> int | None:
+    if options.split not in (None, ALL):
+        raise InputError(
+            "--split works only if --output is one file. Leave it out to write every shard, or "
+            f"give the file or subfolder that holds {options.split!r}."
+        )
+    folder = list_shards(Path(options.data), options.output)
+    step = load_step(replace(options, device=process.device(options.device)))
+    chosen = options.encoding, options.half_precision, options.code_column
+    settings, convert = [step.digest(), step.wanted, *chosen], partial(_write_shard, step, source)
+    return convert_shards(folder, options.output, settings, convert, options.overwrite, process)
+
+
+def write(step: Step, source: Source, path: Path) -> int:
     batches = replace(source, wanted=step.wanted).batches()
     return _write_results(step.run(batches, source.name), Path(source.name).name, path)
 
 
-def _write_shard(step: "Step", folder: Source, shard: str, to: Path) -> int:
+def _write_shard(step: Step, folder: Source, shard: str, to: Path) -> int:
     path = Path(folder.name, shard)
     batches = replace(folder, wanted=step.wanted).shard(path, str(path))
     if (first := next(batches, None)) is None:
@@ -111,197 +96,3 @@ def _write_results(results: Iterator[Batch], title: str, path: Path) -> int:
 
     writer_for(path)(path, counted())
     return count
-
-
-def load_step(
-    name: str,
-    text: str | list[str] | None,
-    vector: str | None,
-    running: EncoderOptions,
-    code_column: str | None = None,
-) -> "Step":
-    eraser = load_eraser(name, running.device) if is_eraser(name) else None
-    if code_column and not (eraser and eraser.head_.has_codes):
-        raise InputError(f"{name} is no codebook, so it has no codes. Leave out --code-column.")
-    if eraser:
-        if not text:
-            return _Vectors(eraser.head_, partial(_erased, eraser, code_column), vector)
-        encoder = encoder_of(eraser, name, running, progress=False)
-        erased = partial(_with_erased, eraser, code_column)
-        models = [encoder.model, eraser.head_]
-        return _Texts(models, encoder.model.tokenizer, text_columns(text), encoder, erased)
-    if not is_classifier(name):
-        raise InputError(
-            f"{name} is no eraser or classifier. Give a folder made by `farm-hf erase`, "
-            "`constrain` or `train`."
-        )
-    classifier = Classifier.load(
-        name, running.device, running.trust_remote_code, half=running.half_precision, progress=False
-    )
-    classifier.require_input(name, is_text=bool(text))
-    if not text:
-        return _Vectors(classifier.model, partial(_decided, classifier), vector)
-    decided = partial(_with_decisions, classifier)
-    return _Texts([classifier.model], classifier.processor, text_columns(text), classifier, decided)
-
-
-@dataclass(frozen=True)
-class _Vectors:
-    """`result` makes the batch to write from a batch, its vectors' columns and their values."""
-
-    model: Any
-    result: Callable[[Batch, list[str], np.ndarray], Batch]
-    spec: str | None
-
-    @property
-    def fitted(self) -> list[str]:
-        return self.model.config.fit.get("columns") or []
-
-    @property
-    def wanted(self) -> list[str]:
-        """The names that mark the header. A name such as 0 would be found in a row of data too."""
-        return [self.spec] if self.spec else [name for name in self.fitted if not is_number(name)]
-
-    def digest(self) -> str:
-        return model_digest([self.model])
-
-    def run(self, batches: Iterator[Batch], source: str) -> Iterator[Batch]:
-        columns: list[str] = []
-        for batch in batches:
-            columns = columns or self._columns(batch, self.fitted, source)
-            yield self.result(batch, columns, vectors_of(batch, columns, source))
-
-    def _columns(self, batch: Batch, fitted: list[str], source: str) -> list[str]:
-        if fitted and not self.spec and {*fitted} <= {*batch.columns}:
-            # A longer run is refused below, or its other columns would stay unerased.
-            columns = next((run for run in runs(batch.columns) if {*fitted} < {*run}), fitted)
-        elif not self.spec and not runs(fitted) and {*fitted} & {*batch.columns}:
-            columns = [find_column(batch, name, source) for name in fitted]  # names what is missing
-        else:
-            first = Batch(batch.table.slice(0, 1), batch.rows[:1]).frame()
-            columns = vector_columns(first, self.spec, source)
-        x = vectors_of(batch, columns, source)
-        if order := fitted_order(self.model, x, columns, batch.columns, source):
-            columns = [columns[i] for i in order]
-        if len(columns) > 1 or not self.spec:
-            warn(f"The vectors are read from {describe(columns)!r}.")
-        return columns
-
-
-@dataclass(frozen=True)
-class _Texts:
-    """`result` turns the outputs of `runner` into the vectors to write, and the other new columns
-    by name. `models` and `tokenizer` are all that those results depend on.
-    """
-
-    models: list[Any]
-    tokenizer: Any
-    columns: list[str]
-    runner: Runner
-    result: Callable[[Outputs], tuple[np.ndarray, dict[str, np.ndarray]]]
-
-    @property
-    def wanted(self) -> list[str]:
-        return self.columns
-
-    def digest(self) -> str:
-        return f"{model_digest(self.models, self.tokenizer)}, up to {self.runner.limit} tokens"
-
-    def run(self, batches: Iterator[Batch], source: str) -> Iterator[Batch]:
-        empty = cut = 0
-        # Records may differ, so a name that one batch has taken stays taken.
-        taken: set[str] = set()
-        for batch in batches:
-            cells = (_cells(batch, column, batch.file_in(source)) for column in self.columns)
-            texts = [text or "" for text in joined_texts(cells)]
-            empty += texts.count("")
-            outputs = self.runner(texts)
-            cut += outputs.cut
-            vectors, added = self.result(outputs)
-            table, taken = batch.table, taken | {*batch.columns}
-            for column, found in added.items():
-                table = table.append_column(_free(column, taken), arrow(found.tolist()))
-            name, lists = _free("vector", taken | {*added}), lists_of(vectors)
-            table = table.append_column(name, lists.cast(pa.list_(lists.type.value_type)))
-            typed = batch.typed and "prediction" not in added
-            yield replace(batch, table=table, typed=typed, vector=[name])
-        if empty:
-            warn(f"{empty:,} rows have no text, and get the result of the empty text.")
-        warn_of_cuts(cut, self.runner.limit)
-
-
-Step = _Vectors | _Texts
-
-
-def _cells(batch: Batch, column: str, source: str) -> list[Any]:
-    if column in (inner := batch.fields([column])):
-        return values(inner[column])
-    return values(batch.table[batch.columns.index(find_column(batch, column, source))])
-
-
-def _with_erased(
-    eraser: Any, code_column: str | None, outputs: Outputs
-) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-    added = {code_column: eraser.transform_codes(outputs.vectors)} if code_column else {}
-    return eraser.transform(outputs.vectors), added
-
-
-def _with_decisions(
-    classifier: Classifier, outputs: Outputs
-) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-    return outputs.vectors, {"prediction": classifier.decisions(outputs)}
-
-
-def _erased(
-    eraser: Any, code_column: str | None, batch: Batch, columns: list[str], x: np.ndarray
-) -> Batch:
-    erased = _replaced(batch, columns, eraser.transform(x))
-    if not code_column:
-        return erased
-    name, codes = _free(code_column, {*batch.columns}), pa.array(eraser.transform_codes(x))
-    return replace(erased, table=erased.table.append_column(name, codes))
-
-
-def _decided(classifier: Classifier, batch: Batch, columns: list[str], x: np.ndarray) -> Batch:
-    predictions = arrow(classifier.decisions(classifier(x)).tolist())
-    table = batch.table.append_column(_free("prediction", {*batch.columns}), predictions)
-    return replace(batch, table=table, typed=False, vector=columns)
-
-
-def _free(name: str, taken: set[str]) -> str:
-    if name not in taken:
-        return name
-    free = _free(f"farm_{name}", taken)
-    warn(f"The column {name!r} is taken, so the result is written as {free!r}.")
-    return free
-
-
-def _replaced(batch: Batch, names: Sequence[str], x: np.ndarray) -> Batch:
-    """`batch` with `x` in the columns `names`, under their old types where those can hold it."""
-    columns, fields = batch.table.columns, list(batch.table.schema)
-    places, retyped, typed = {name: j for j, name in enumerate(batch.columns)}, set(), batch.typed
-    parts = [lists_of(x)] if len(names) == 1 else map(pa.array, np.ascontiguousarray(x.T))
-    for name, part in zip(names, parts, strict=True):
-        old = fields[j := places[name]].type
-        inner = getattr(old, "value_type", old)
-        # Numbers that were text, or whole, need float64 in one batch and float32 in another.
-        typed = typed and pa.types.is_floating(inner)
-        if batch.typed and inner in (pa.float32(), pa.float64()):
-            tensor = isinstance(old, pa.FixedShapeTensorType)
-            columns[j] = old.wrap_array(part.cast(old.storage_type)) if tensor else part.cast(old)
-        else:
-            listed = len(names) == 1 and not pa.types.is_fixed_size_list(old)
-            columns[j] = part.cast(pa.list_(part.type.value_type)) if listed else part
-            fields[j] = fields[j].with_type(columns[j].type)
-            retyped.add(name)
-    schema = pa.schema(fields, _without(batch.table.schema.metadata or {}, retyped))
-    return replace(batch, table=pa.table(columns, schema=schema), typed=typed, vector=names)
-
-
-def _without(metadata: dict[bytes, bytes], names: set[str]) -> dict[bytes, Any]:
-    """pandas would give these columns their old types back; `datasets` checks for itself."""
-    if not names or b"pandas" not in metadata:
-        return metadata
-    pandas = json.loads(metadata[b"pandas"])
-    pandas["columns"] = [c for c in pandas["columns"] if c.get("field_name") not in names]
-    return metadata | {b"pandas": json.dumps(pandas)}

@@ -15,16 +15,15 @@ from ...erasure.encoded import Encoded, encode, load_encoder
 from ...erasure.eraser import FaRMEraser
 from ...erasure.held_out import HeldOut
 from ...erasure.on_split import eraser_facts
-from ...erasure.saved import encoder_of, is_eraser, load_eraser
+from ...erasure.saved import encoder_of, load_eraser
 from ...erasure.validation import Transform
 from ...errors import InputError, noting, warn
 from ...hub.cards import public_name
 from ...report.next_step import Subject
 from ...report.report import AuditReport
-from ...running.classifier import Classifier, is_classifier, is_constrained
-from ...running.encoder import refuse_reranker
+from ...running.classifier import Classifier
+from ...running.folders import CLASSIFIERS, model_kind, require_kind, saved_json
 from ...running.inputs import warn_of_cuts
-from ...running.loading import saved_json
 from ...saving import staging
 from ..files.filing import Review, answers_of, check_output, save_result
 from ..files.reading import DataFiles, read_files
@@ -55,7 +54,8 @@ def audit_file(
 ) -> AuditReport:
     """Audit vectors, predictions or a model. The rows of `--test` are the probes' test rows."""
     check_output(to, saves_model=False)
-    eraser = load_eraser(model, encoding.device) if model and is_eraser(model) else None
+    kind = model and require_kind(model, "encoder", "eraser", *CLASSIFIERS)
+    eraser = load_eraser(model, encoding.device) if model and kind == "eraser" else None
     if not (data.protected or data.continuous or search.qrels or (eraser and search.swap)):
         raise InputError(
             "Name the attribute with --protected COLUMN; for an eraser, --swap will also do, "
@@ -69,7 +69,7 @@ def audit_file(
         files = read_files(data, needs_input, also=[search.id])
         if model and eraser:
             audited = _run_eraser(eraser, model, files, search, encoding)
-        elif model and (files.texts is not None or is_constrained(model)) and is_classifier(model):
+        elif model and kind in CLASSIFIERS:
             audited = _run_classifier(model, files, search, encoding)
         else:
             audited = _run_encoder(model, files, search, encoding)
@@ -111,9 +111,9 @@ def _run_classifier(
 ) -> _Audited:
     """In float32, since the report is on the very decisions that the model will give."""
     if search.queries or search.swap:
-        refuse_reranker(name)
         raise InputError(
-            f"{name} is a classifier; --queries and --swap measure an encoder or an eraser."
+            f"{name} is a classifier or a reranker, and --queries and --swap measure an encoder or "
+            "an eraser. For a reranker, pass --terms."
         )
     classifier = Classifier.load(name, encoding.device, encoding.trust_remote_code)
     classifier.require_input(name, is_text=files.texts is not None)
@@ -133,7 +133,7 @@ def _run_classifier(
 
 
 def _with_saved_columns(data: DataOptions, model: str | None) -> DataOptions:
-    if not model or data.text or data.vector or not is_constrained(model):
+    if not model or data.text or data.vector or model_kind(model) != "constrained":
         return data
     columns = saved_json(model, "config.json")["fit"].get("columns", [])
     return replace(data, vector=",".join(columns) or None)
@@ -153,7 +153,9 @@ def _under_class_names(files: DataFiles, config: Any) -> DataFiles:
 def _run_encoder(
     name: str | None, files: DataFiles, search: SearchOptions, encoding: EncoderOptions
 ) -> _Audited:
-    search_files = read_search(files, search, has_encoder=bool(name))
+    if name and files.texts is None and not search.queries:
+        raise InputError(f"{name} encodes text. Pass --text COLUMN, or leave out --model.")
+    files, search_files = files.seen_by(name), read_search(files, search, has_encoder=bool(name))
     encoded = encode(files, search_files, load_encoder(name, encoding, files, search_files))
     split = split_for_audit(files)
     return _Audited(encoded, split, _as_given(name), files.omissions(split))

@@ -10,7 +10,7 @@ from transformers import PreTrainedConfig
 
 
 def model_digest(models: Sequence[torch.nn.Module], tokenizer: Any = None) -> str:
-    """Of the weights, the configs, the prompts and the tokenizer."""
+    """A digest of the weights, the configs, the prompts and the tokenizer."""
     digest = hashlib.sha256(_tokenizer_rules(tokenizer).encode())
     for model in models:
         digest.update(json.dumps(list(_settings(model)), sort_keys=True).encode())
@@ -34,7 +34,7 @@ def _without_origin(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def _tokenizer_rules(tokenizer: Any) -> str:
-    """A tokenizer that is written in Python can only show its vocabulary."""
+    """The tokenizer's rules as text, or only its vocabulary if it is written in Python."""
     backend = getattr(tokenizer, "backend_tokenizer", tokenizer)
     if hasattr(backend, "to_str"):
         return backend.to_str()

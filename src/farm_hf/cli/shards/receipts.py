@@ -4,28 +4,26 @@ import hashlib
 import json
 import os
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
 from ...io.folders import RECEIPTS
 from ...saving import fingerprint
 
-# Receipts of version 1 do not cover the encoder, the prompt, the tokenizer or the config.
-VERSION = 2
-
 
 @dataclass(frozen=True)
 class Receipt:
-    """`job` describes the input and the model. `made` is the fingerprint of the file, if any."""
+    """One shard's record. `job` is its input and model, and `made` its file's fingerprint."""
 
     name: str
     job: str
     rows: int
     made: str | None
-    version: int = 1
 
 
 class Receipts:
+    """The receipts in an output folder."""
+
     def __init__(self, output: Path) -> None:
         self._output, self.folder = output, output / RECEIPTS
 
@@ -61,6 +59,7 @@ class Receipts:
 
 
 def _load(path: Path) -> Receipt | None:
-    with suppress(FileNotFoundError, ValueError, TypeError):
-        return Receipt(**json.loads(path.read_bytes()))
+    with suppress(FileNotFoundError, ValueError, TypeError, KeyError):
+        saved = json.loads(path.read_bytes())
+        return Receipt(*(saved[field.name] for field in fields(Receipt)))
     return None

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 import pyarrow as pa
 
 from ..errors import InputError, warn
-from ..io.batch import Batch, blocks
-from ..io.columns import column_key
-from ..io.numbers import is_number
+from .batch import Batch, blocks
+from .columns import column_key
+from .numbers import is_number
 
 # The id is one word with a digit in it, which a column's name seldom is.
 _LINE = re.compile(r"\S*\d\S*\t[^\t]*")
