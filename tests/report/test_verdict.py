@@ -1,91 +1,71 @@
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pytest
 
 from farm_hf import AuditReport, InputError, audit
-from farm_hf.report.next_step import Subject
+from farm_hf.auditing.estimates import Estimate, Sample
+from farm_hf.report.findings import Check, Finding
+from farm_hf.report.next_step import next_step, situations
+from farm_hf.report.verdict import judge
 
-from ..erasure.test_keeping import skewed
 
-
-def predicted(after, before, rows=6000, **subject):
+@cache
+def predicted(after, before, rows=6000):
     """A report on predictions with these true positive rates for the groups a and b."""
     rng = np.random.default_rng(0)
     g, y, drawn = np.arange(rows) % 2, rng.integers(2, size=rows), rng.random(rows)
     sides = [np.where(drawn < np.array(rates)[g], y, 1 - y) for rates in (after, before)]
-    report = audit(None, {"team": np.array(["a", "b"])[g]}, y, sides[0], None, sides[1])
-    return replace(report, subject=Subject(**{"kind": "eraser"} | subject))
+    return audit(None, {"team": np.array(["a", "b"])[g]}, y, sides[0], None, sides[1])
+
+
+def skewed(rows, agree):
+    """The first coordinate tells the label and the second the group, which often equals it."""
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=rows)
+    g = np.where(rng.random(rows) < agree, y, 1 - y)
+    return rng.normal(size=(rows, 4)) + 4 * np.column_stack([y, g, 0 * y, 0 * y]), g, y
+
+
+def finding(grade, headline="It is so", summary="", topic="gap", **more):
+    return Finding("mine", topic, grade, headline, summary, **more)
 
 
 @pytest.mark.parametrize(
-    ("report", "grade", "opening", "step"),
+    ("given", "case", "grade", "worst", "situation"),
     [
-        (lambda: predicted((0.9, 0.9), (0.8, 0.9)), "good", "The gap between", "--max-gap"),
-        (
-            lambda: predicted((0.9, 0.9), (0.8, 0.99)),
-            "warning",
-            "Some rates got worse for b",
-            "--max-gap",
-        ),
-        (
-            lambda: predicted((0.7, 0.7), (0.9, 0.9), label="job"),
-            "harm",
-            "Usefulness fell by 22%",
-            "--keep job",
-        ),
-        (
-            lambda: predicted((0.8, 0.99), (0.9, 0.9), kept=True),
-            "harm",
-            "The gap between the groups of team grew",
-            "--strength auto",
-        ),
-        (
-            lambda: predicted((0.8, 0.8), (0.8, 0.99), kept=True, gentler=None),
-            "warning",
-            "Usefulness fell",
-            "farm-hf train",
-        ),
-        (
-            lambda: predicted((0.9, 0.9), (0.8, 0.99), rows=40),
-            "undecided",
-            "There are too few rows",
-            "more rows",
-        ),
-        (
-            lambda: predicted((0.8, 0.99), (0.8, 0.99), kind="trained"),
-            "warning",
-            "The gap between the groups of team did not",
-            "--lambda",
-        ),
+        (((0.9, 0.9), (0.8, 0.9)), "fairer", "good", "gaps", "hold"),
+        (((0.9, 0.9), (0.8, 0.99)), "fairer", "warning", "worse_off", "hold"),
+        (((0.7, 0.7), (0.9, 0.9)), "harm", "harm", "task_score", "weaker"),
+        (((0.8, 0.99), (0.9, 0.9)), "harm", "harm", "gaps", "widened"),
+        (((0.8, 0.8), (0.8, 0.99)), "trade_off", "warning", "task_score", "weaker"),
+        (((0.9, 0.9), (0.8, 0.99), 40), "undecided", "undecided", "gaps", "more_rows"),
+        (((0.8, 0.99), (0.8, 0.99)), "no_gain", "warning", "gaps", "stronger"),
     ],
 )
-def test_the_worst_news_comes_first_and_a_next_step_last(report, grade, opening, step):
-    report = report()
-    assert report._judged.grade == grade and report.verdict[0].startswith(opening)
-    assert report.verdict[-1].startswith("Next:") and step in report.verdict[-1]
+def test_the_worst_news_comes_first_and_a_next_step_last(given, case, grade, worst, situation):
+    report = predicted(*given)
+    verdict = judge(report.findings, {})
+    assert (verdict.case, verdict.grade, verdict.answers[0].measure) == (case, grade, worst)
+    assert situations(verdict)[0] == situation and report.verdict[0] == str(verdict.answers[0])
+    assert replace(report, advice={situation: "do this."}).verdict[-1] == "Next: do this."
+    assert next_step(verdict, {})
 
 
-@pytest.mark.slow
-def test_an_eraser_that_hides_the_group_and_ruins_the_task_opens_with_the_harm():
-    x, g, y = skewed(1500, agree=0.5)
+def test_an_eraser_that_hides_the_group_and_ruins_the_task_opens_with_the_harm(quick):
+    x, g, y = skewed(600, agree=0.5)
     report = audit(x[:, 2:], g, y, original=x)
-    assert report.headline.startswith("Do not use") and report.failures(max_loss=0.1)
+    assert judge(report.findings, {}).grade == "harm" and report.failures(max_loss=0.1)
     assert any(finding.gain for finding in report.findings if finding.topic == "leakage")
-    assert "shuffled groups reach" in " ".join(report.verdict)
 
 
-@pytest.mark.slow
-def test_a_layer_that_holds_only_the_label_is_not_blamed_for_it():
-    x, g, y = skewed(1500)
-    report = audit(x[:, :1], g, y)
+def test_a_layer_that_holds_only_the_label_is_not_blamed_for_it(quick):
+    x, g, y = skewed(1500, agree=0.8)
+    report, kept = audit(x[:, :1], g, y), audit(x[:, :1], g, y, keep=True)
     assert report.attributes["groups"].after.leakage.detected
-    assert "no more of groups than the label does" in str(report) and "reveal" not in str(report)
-    assert report.failures(max_leakage=0.7)
-    report.setup["keep"] = "job"  # the setup is only shown
-    assert report.failures(max_leakage=0.7)
-    kept, by_setup = audit(x[:, :1], g, y, keep=True), audit(x[:, :1], g, y, setup={"keep": "job"})
-    assert kept.findings == by_setup.findings and not kept.failures(max_leakage=0.8)
+    assert next(each.grade for each in report.findings if each.measure == "leakage") != "warning"
+    assert report.failures(max_leakage=0.7) and not kept.failures(max_leakage=0.7)
 
 
 def test_small_groups_are_named_apart_from_the_gap_between_large_ones():
@@ -94,21 +74,71 @@ def test_small_groups_are_named_apart_from_the_gap_between_large_ones():
     y, rates = rng.integers(2, size=len(g)), np.repeat([0.8, 0.6, 1, 0.3], list(sizes.values()))
     report = audit(None, g, y, np.where(rng.random(len(g)) < rates, y, 1 - y))
     fairness = report.attributes["groups"].after.fairness
-    assert (
-        fairness.among_large["tpr_gap_rms"].value == pytest.approx(0.2, abs=0.03)
-        and fairness.gaps["tpr_gap_rms"].value > 0.5
-    )
-    large, small = report.verdict[:2]
-    assert "for north" in large and "for south" in large and "west" not in large
-    assert small.startswith("The small group west") and "few rows of east" in small
+    assert fairness.among_large["tpr_gap_rms"].value == pytest.approx(0.2, abs=0.03)
+    assert fairness.gaps["tpr_gap_rms"].value > 0.5
+    large, small = sorted(report.verdict[:2], key=lambda answer: "west" in answer)
+    assert "north" in large and "south" in large and "west" not in large and "west" in small
+
+
+def test_a_small_group_that_is_always_flagged_is_the_headline():
+    rng, sizes = np.random.default_rng(0), [2000, 2000, 58]
+    g, y = np.repeat(["north", "south", "west"], sizes), np.arange(sum(sizes)) % 2
+    guesses = np.where(g == "west", 1, y ^ (rng.random(len(y)) < 0.1))
+    report = audit(None, g, y, guesses)
+    verdict = judge(report.findings, {})
+    assert verdict.case in ("harm", "warning") and verdict.answers[0].headline in report.headline
+    assert "west" in report.headline
+
+
+def test_a_clear_warning_leads_the_headline_even_if_the_rest_is_undecided():
+    clear = finding("warning", "West is treated differently", role="caveat")
+    assert judge([finding("undecided"), clear], {}).headline.startswith(clear.headline)
+
+
+def test_the_first_screen_has_four_boxes_and_says_nothing_twice():
+    found = [finding("harm", f"Harm {n}", f"The gap is 9.5 points. Box {n}.") for n in range(6)]
+    verdict = judge([*found, finding("good", "It held", topic="usefulness")], {})
+    boxes = [(each.headline, each.summary) for each in verdict.first_answers]
+    assert boxes == [
+        ("Harm 0", "The gap is 9.5 points. Box 0."),
+        ("Harm 1", "Box 1."),
+        ("Harm 2", "Box 2."),
+        ("It held", ""),
+    ]
+    assert verdict.further_harms == found[3:]
+
+
+@pytest.mark.parametrize(
+    ("limit", "options", "kinds"),
+    [
+        (0.31, {}, []),
+        (0.25, {}, ["undecided"]),
+        (0.05, {}, ["missed"]),
+        (0.25, {"set_aside": True}, []),
+        (0.05, {"set_aside": True}, ["missed"]),
+        (0.25, {"allowance": 0.1}, []),
+        (0.31, {"missing": ("labels",)}, []),
+        (0.05, {"missing": ("labels",)}, ["left_out"]),
+    ],
+)
+def test_a_limit_is_met_if_it_holds_the_whole_interval(limit, options, kinds):
+    check = Check("max_gap", "It", Estimate(0.2, (0.1, 0.3)), [Sample("rows", 50)], **options)
+    verdict = judge([finding("good", checks=[check])], {"max_gap": limit})
+    assert [each.kind for each in verdict.failures] == kinds
+    assert verdict.headline.startswith("Your limits are met") == (not kinds)
+    floor = replace(check, limit="min_impact_ratio", figure=Estimate(0.8, (0.7, 0.9)))
+    verdict = judge([finding("good", checks=[floor])], {floor.limit: 1 - limit})
+    assert "allowance" in options or [each.kind for each in verdict.failures] == kinds
 
 
 def test_a_limit_passes_only_when_the_rows_show_it():
-    fair, few = predicted((0.9, 0.9), (0.8, 0.99)), predicted((0.9, 0.9), (0.9, 0.9), rows=40)
+    def kinds(report, **limits):
+        return {each.kind for each in judge(report.findings, limits).failures}
+
+    fair, few = predicted((0.9, 0.9), (0.8, 0.99)), predicted((0.9, 0.9), (0.9, 0.9), 40)
     assert fair.failures() == fair.failures(max_gap=0.05, max_loss=0.02) == []
-    assert "which is above max_gap" in predicted((0.8, 0.99), (0.9, 0.9)).failures(max_gap=0.05)[0]
-    assert "cannot show" in few.failures(max_gap=0.2)[0]
-    assert "not measured" in fair.failures(max_flips=1)[0]
+    assert kinds(predicted((0.8, 0.99), (0.9, 0.9)), max_gap=0.05) == {"missed"}
+    assert kinds(few, max_gap=0.2) == {"undecided"} and kinds(fair, max_flips=1) == {"unmeasured"}
     constant = audit(None, list("ab") * 500, [0, 0, 1, 1] * 250, [1] * 1000)
     assert len(constant.failures(max_gap=1, max_loss=1)) == 2
     with pytest.raises(InputError, match="from 0 to 1"):
@@ -116,8 +146,9 @@ def test_a_limit_passes_only_when_the_rows_show_it():
 
 
 def test_the_record_tells_data_apart_and_is_saved():
-    first, again, other = (predicted((0.9, rate), (0.9, 0.9), rows=200) for rate in (0.9, 0.9, 0.5))
+    first, again, other = (
+        predicted.__wrapped__((0.9, rate), (0.9, 0.9), 200) for rate in (0.9, 0.9, 0.5)
+    )
     assert first.record["data_sha256"] == again.record["data_sha256"] != other.record["data_sha256"]
-    assert {"date", "version", "command"} < set(first.record) and AuditReport.from_dict(
-        first.to_dict()
-    ) == first
+    assert {"date", "version", "command"} < set(first.record)
+    assert AuditReport.from_dict(first.to_dict()) == first != other

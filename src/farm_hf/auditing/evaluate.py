@@ -1,29 +1,54 @@
 """From evidence to a report. Every command, `audit` and `trainer.audit` end here."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
-from pydantic import TypeAdapter
 
 from ..errors import noting
+from ..report.findings import Finding
+from ..report.grading import Rules
 from ..report.next_step import Subject
-from ..report.report import AuditReport, Projection
+from ..report.report import AuditReport
+from ..report.scatter import Projection
+from ..report.view import joined_views
 from .evidence import Evidence
-from .figures import StrengthChoice
-from .findings import Details, Finding
-from .measures import MEASURES, Measure
+from .findings import Details
+from .measures import MEASURES, ON_VECTORS
 from .record import new_record
 
 _PLOTTED_ROWS = 600
 
 
 @dataclass(frozen=True)
+class Measure:
+    """A function from the evidence to results, and the rules for each type of result.
+
+    Attributes:
+        before: For a job's measure, the core's measure whose findings come after its own.
+        arrays: Gives the job's own numbers that were measured, for the report's hash of its data.
+    """
+
+    name: str
+    run: Callable[[Evidence], Iterable[Any]]
+    rules: Sequence[Rules]
+    before: str = "gaps"
+    arrays: Callable[[], Iterable[np.ndarray]] = tuple
+
+
+@dataclass(frozen=True)
 class RunFacts:
     """What a report says of the run beside its findings. `setup` and `rows` are only shown.
 
-    `call` stands for the command, where there was none.
+    Attributes:
+        call: Stands for the command, where there was none.
+        advice: The job's own next steps, by the names in `report/words/advice.jinja`.
+        cannot_show: The job's own limits of the audit, in place of the usual ones.
+        plots_rows: Whether the page may draw single rows. One for a model's folder may not.
     """
 
     call: str
@@ -32,73 +57,125 @@ class RunFacts:
     limits: dict[str, float] = field(default_factory=dict)
     rows: dict[str, int] = field(default_factory=dict)
     history: dict[str, list[float]] = field(default_factory=dict)
-    choice: StrengthChoice | None = None
+    choice: Any = None
+    advice: Mapping[str, str] = field(default_factory=dict)
+    cannot_show: Sequence[str] = ()
+    plots_rows: bool = False
 
 
 @dataclass(frozen=True)
 class Measurements:
+    """The findings of some measures, and the documented figures of their results."""
+
     findings: list[Finding]
-    details: dict[str, Any]
+    views: list[dict[str, Any]]
     notes: list[str]
 
-
-def measure_all(evidence: Evidence, measures: Iterable[Measure] | None = None) -> Measurements:
-    findings: list[Finding] = []
-    details: dict[str, Any] = {}
-    with noting(lambda note: None) as notes:
-        for measure in MEASURES.values() if measures is None else measures:
-            for result in measure(evidence):
-                if isinstance(result, Details):
-                    _merge(details, result.fields)
-                else:
-                    findings.append(result)
-    return Measurements(findings, details, notes)
+    @property
+    def details(self) -> dict[str, Any]:
+        return {key: value for view in self.views for key, value in view.items()}
 
 
-def evaluate(evidence: Evidence, run: RunFacts) -> AuditReport:
-    found, settings = measure_all(evidence), evidence.settings
-    setup = {"seed": settings.seed} | (
-        {"min_group": settings.min_group} if settings.min_group else {}
+def evaluate(evidence: Evidence, run: RunFacts, measures: Sequence[Measure] = ()) -> AuditReport:
+    """Run the core's measures and a job's own `measures`, and return their report."""
+    found = measure_all(evidence, _in_order(evidence, measures))
+    checks = [check for finding in found.findings for check in finding.checks]
+    omitted = measure_all(evidence, _omissions(checks))
+    settings = evidence.settings
+    setup = {"seed": settings.seed}
+    if settings.min_group:
+        setup["min_group"] = settings.min_group
+    crossings = [section.name for section in evidence.sections if section.parts]
+    views = [*found.views, *omitted.views, {"choice": run.choice} if run.choice else {}]
+    results = joined_views(views, crossings)
+    return AuditReport(
+        results,
+        found.findings + omitted.findings,
+        rows=dict(results.pop("rows", {})) | run.rows,
+        setup=setup | run.setup,
+        notes=found.notes + omitted.notes,
+        limits=run.limits,
+        advice=run.subject.advice(evidence) | dict(run.advice),
+        cannot_show=list(run.cannot_show),
+        history=run.history,
+        record=new_record(run.call, _measured_arrays(evidence, measures)),
+        projection=_projection(evidence) if run.plots_rows else None,
     )
-    fields = {
-        "attributes": {},
-        "intersections": {},
-        "usefulness": {},
-        **found.details,
-        "rows": found.details.get("rows", {}) | run.rows,
-        "setup": setup | run.setup,
-        "notes": found.notes,
-        "history": run.history,
-        "choice": run.choice,
-        "record": new_record(run.call, _measured_arrays(evidence)),
-        "findings": found.findings,
-        "limits": run.limits,
-        "subject": run.subject,
-        "projection": _projection(evidence),
-    }
-    return TypeAdapter(AuditReport).validate_python(fields)
 
 
-def _merge(into: dict[str, Any], more: dict[str, Any]) -> None:
-    for key, value in more.items():
-        if isinstance(value, dict):
-            _merge(into.setdefault(key, {}), value)
-        else:
-            into[key] = value
+def core_measure(name: str) -> Measure:
+    """Import the core's measure `name` and its rules."""
+    run = import_module(f"farm_hf.auditing.measures.{name}").measure
+    if not find_spec(f"farm_hf.report.rules.{name}"):
+        return Measure(name, run, [])
+    return Measure(name, run, import_module(f"farm_hf.report.rules.{name}").RULES)
 
 
-def _measured_arrays(evidence: Evidence) -> Iterator[np.ndarray]:
+def measure_all(evidence: Evidence, measures: Iterable[Any] | None = None) -> Measurements:
+    """Run `measures`, and grade and word their results."""
+    findings, views = [], []
+    with noting(lambda note: None) as notes:
+        for measure in _in_order(evidence, ()) if measures is None else measures:
+            if not isinstance(measure, Measure):
+                name = measure.__module__.rpartition(".")[2]
+                measure = core_measure(name) if name in MEASURES else Measure(name, measure, [])
+            table = {rules.result: rules for rules in measure.rules}
+            for result in measure.run(evidence):
+                if isinstance(result, Details):
+                    views.append(result.fields)
+                    continue
+                if isinstance(result, Finding):
+                    findings.append(result)
+                    continue
+                rules = table[type(result)]
+                views.append(rules.view(result))
+                if finding := rules.finding(measure.name, result):
+                    findings.append(finding)
+    return Measurements(findings, views, notes)
+
+
+def _in_order(evidence: Evidence, own: Sequence[Measure]) -> Iterator[Measure]:
+    own = [*own, *_unconverted(evidence)]
+    for name in MEASURES:
+        yield from (measure for measure in own if measure.before == name)
+        if (evidence.vectors or name not in ON_VECTORS) and _exists(name):
+            yield core_measure(name)
+
+
+def _omissions(checks: list) -> Iterator[Measure]:
+    """The last measure, which asks whether what was left out could change any of `checks`."""
+    if _exists("omissions"):
+        measure = core_measure("omissions")
+        yield replace(measure, run=partial(measure.run, checks=checks))
+
+
+def _exists(name: str) -> bool:
+    return find_spec(f"farm_hf.auditing.measures.{name}") is not None
+
+
+def _unconverted(evidence: Evidence) -> Iterator[Measure]:
+    for part, module, before in (
+        ("constraint", "decisions.target", "gaps"),
+        ("rewards", "rewards.measures", "task_score"),
+        ("terms", "terms.measures", "task_score"),
+        ("fidelity", "terms.agreement", "task_score"),
+        ("controls", "decisions.controls", "trees"),
+        ("searches", "search.measures", "twins"),
+        ("language", "language.measures", "geometry"),
+    ):
+        if getattr(evidence, part, None):
+            yield Measure(part, import_module(f"farm_hf.{module}").measure, [], before)
+
+
+def _measured_arrays(evidence: Evidence, measures: Sequence[Measure]) -> Iterator[np.ndarray]:
     yield from evidence.vectors
     if data := evidence.data:
         yield from (attribute.codes for attribute in data.attributes)
         yield data.weights
         if data.task:
             yield from (a for a in (data.task.labels, *data.task.predictions) if a is not None)
-    yield from evidence.rewards.sides if evidence.rewards else ()
-    yield from (side.scores for trial in evidence.terms for side in trial.sides)
-    for side in (side for search in evidence.searches for side in search.sides):
-        yield side.queries
-        yield from (block for _, block in side.documents.blocks())
+    for measure in measures:
+        yield from measure.arrays()
 
 
 def _projection(evidence: Evidence) -> Projection | None:

@@ -2,42 +2,7 @@
 
 from dataclasses import dataclass, field
 
-Interval = tuple[float, float]
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """A figure with its 95% interval."""
-
-    value: float
-    interval: Interval
-
-    @classmethod
-    def exact(cls, value: float) -> "Estimate":
-        """A figure for which no interval was made."""
-        return cls(float(value), (float(value), float(value)))
-
-    @property
-    def low(self) -> float:
-        return self.interval[0]
-
-    @property
-    def high(self) -> float:
-        return self.interval[1]
-
-    @property
-    def trend(self) -> int:
-        """1 if the interval lies above 0, -1 if it lies below, and otherwise 0."""
-        return int(self.low > 0) - int(self.high < 0)
-
-
-@dataclass(frozen=True)
-class Paired:
-    """A figure after erasure and, if there is an original, before it and after less before."""
-
-    after: Estimate
-    before: Estimate | None = None
-    change: Estimate | None = None
+from .estimates import Estimate, Interval, Paired
 
 
 @dataclass(frozen=True)

@@ -5,17 +5,33 @@ import math
 import os
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
 
 from huggingface_hub import EvalResult, ModelCardData
 from huggingface_hub.errors import HFValidationError
 from huggingface_hub.utils import validate_repo_id
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from ..auditing.findings import Finding
-from ..report.report import CANNOT_SHOW, AuditReport
+from ..report.findings import Finding
+from ..report.page import cannot_show
+from ..report.report import AuditReport
+
+
+@dataclass(frozen=True)
+class CardKind:
+    """A kind of folder: its name, its template's path in the package, and its tags on the Hub.
+
+    The template extends "hub/templates/card.md.jinja".
+    """
+
+    name: str
+    template: str
+    library: str = "transformers"
+    task: str = "text-classification"
+
 
 # For each kind of folder: its template, its library and its task on the Hub.
 _KINDS = {
@@ -56,7 +72,7 @@ def quotation(report: AuditReport) -> dict[str, Any]:
     return {
         "verdict": [report.headline, *report.verdict],
         "rows": report.rows.get("audited"),
-        "figures": card_figures(report._all_findings),
+        "figures": card_figures(report.findings),
     }
 
 
@@ -76,7 +92,7 @@ def card_figures(findings: Sequence[Finding]) -> list[list[Any]]:
 
 
 def model_card(
-    kind: str,
+    kind: CardKind | str,
     *,
     attributes: Sequence[str],
     settings: Mapping[str, Any],
@@ -94,13 +110,13 @@ def model_card(
     `audit` is the `quotation` of a report that is no longer at hand. `notes` are warnings,
     `metadata` adds to the front matter, and `facts` go to the template.
     """
-    template, library, usual = _KINDS[kind]
-    if is_adapter:
-        kind, library = "adapter", "peft"
-    task, audit = task or usual, quotation(report) if report else audit
+    if isinstance(kind, str):
+        kind = CardKind(kind, f"{_KINDS[kind][0]}.md.jinja", *_KINDS[kind][1:])
+    name, library = ("adapter", "peft") if is_adapter else (kind.name, kind.library)
+    task, audit = task or kind.task, quotation(report) if report else audit
     extra = {key: value for key, value in (metadata or {}).items() if value is not None}
     subject = f" for {', '.join(attributes)}" if attributes else ""
-    title = extra.pop("model_name", None) or f"FaRM {kind}{subject}"
+    title = extra.pop("model_name", None) or f"FaRM {name}{subject}"
     results = [
         EvalResult(
             task_type=task,
@@ -125,16 +141,16 @@ def model_card(
         **extra,
     )
     environment = Environment(
-        loader=PackageLoader("farm_hf.hub"),
+        loader=ChoiceLoader([PackageLoader("farm_hf", "."), PackageLoader("farm_hf.hub")]),
         finalize=_plain,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    return environment.get_template(f"{template}.md.jinja").render(
+    return environment.get_template(kind.template).render(
         front_matter=Markup(data.to_yaml()),
         title=title,
-        kind=kind,
+        kind=name,
         attributes=attributes,
         settings=settings,
         base_model=base_model and public_name(base_model),
@@ -142,7 +158,7 @@ def model_card(
         audit=audit,
         notes=notes,
         task=task,
-        **{"limits": CANNOT_SHOW} | facts,
+        **{"limits": cannot_show(report)} | facts,
     )
 
 

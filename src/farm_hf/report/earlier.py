@@ -1,123 +1,98 @@
-"""Findings for figures that came without any: those of formats 1 and 2, or a user's additions.
-
-They have the checks that limits had in those formats, so a saved report passes what it passed.
-"""
+"""Brings a saved report of an earlier format up to the present one."""
 
 from collections.abc import Iterator
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from ..auditing.evidence import AuditSettings
-from ..auditing.figures import AttributeAudit, Fairness, Paired
-from ..auditing.findings import Check, Figure, Finding
-from ..auditing.measures.gap_wording import summary_finding
-from ..auditing.measures.geometry import mixing_finding, shape_finding
-from ..auditing.measures.leakage_checks import leakage_checks
-from ..auditing.measures.leakage_wording import leakage_finding
-from ..auditing.measures.skill import constant_finding
-from ..auditing.measures.task_score import USUAL_BUDGET, task_finding
-from ..auditing.measures.twins import twins_finding
-from ..search.wording import search_findings
-from .next_step import Subject
+from ..auditing.estimates import Estimate, Paired, Sample
+from .findings import Check, Curve, Figure, Finding
+from .rules.shared import loss_checks
+from .view import View, saved_view
+from .wording import Words
 
-if TYPE_CHECKING:
-    from .report import AuditReport
-
-_RATES = {
-    "selection_rate": "selection rate",
-    "tpr": "true positive rate",
-    "fpr": "false positive rate",
-}
+_WORDS = Words("report/words/earlier.jinja")
+_NEXT = "Next: "
 
 
-def missing_findings(report: "AuditReport") -> list[Finding]:
-    measured, found = {finding.measure for finding in report.findings}, list[Finding]()
-    budget = report.choice.max_loss if report.choice else USUAL_BUDGET
-    if not measured:
-        found += _on_usefulness(report, budget)
-        for name, figures in (report.attributes | report.intersections).items():
-            found += _on_attribute(report, name, figures)
-    if report.search and "search" not in measured:
-        is_the_job = not (report.search.own_queries and report.usefulness.task_after)
-        found += search_findings(report.search, is_the_job, budget)
-    if report.twins and "twins" not in measured:
-        found.append(twins_finding(report.twins))
-    return [replace(finding, advisory=True) for finding in found]
+def upgraded(data: dict[str, Any], version: int) -> dict[str, Any]:
+    """Return `data` with the keys that its format lacks. It keeps the next step that it had."""
+    if version >= 4:
+        return data
+    said = [line for line in data["verdict"] if not line.startswith(_NEXT)]
+    steps = [line.removeprefix(_NEXT) for line in data["verdict"] if line.startswith(_NEXT)]
+    advice = {"always": steps[0] if steps else _WORDS.say("audit_again")}
+    added = {"limits": {}, "history": {}, "record": {}, "cannot_show": [], "advice": advice}
+    if version == 3:
+        return added | data | {"findings": [_with_curves(each) for each in data["findings"]]}
+    saved = saved_view(data)
+    return added | data | {"findings": _findings(said, saved), "group_rates": _group_rates(saved)}
 
 
-def earlier_subject(setup: dict[str, Any], has_choice: bool) -> Subject:
-    """Formats 1 and 2 said in `setup` what had been audited."""
-    kind: Any = "trained" if "protected_layer" in setup else "eraser"
-    is_gentlest = setup.get("strength") == 0 or setup.get("method") in ("linear", "twins")
-    return Subject(
-        "given" if setup.get("method") == "as given" else kind,
-        setup.get("label") and str(setup["label"]),
-        kept=bool(setup.get("keep")),
-        can_keep=setup.get("method") not in ("paper", "twins"),
-        gentler=None if is_gentlest else "a lower --strength",
-        by_budget=has_choice,
+def _with_curves(finding: dict[str, Any]) -> dict[str, Any]:
+    """Format 3 had one kind of curve: accuracy against gap."""
+    points = [(each["gap"], each["accuracy"]) for each in finding["curve"]]
+    chosen = [(each["gap"], each["accuracy"]) for each in finding["curve"] if each["chosen"]]
+    curve = Curve("gap", "accuracy", points, {"chosen": chosen[0]} if chosen else {})
+    return finding | {"curves": [curve] if points else []}
+
+
+def _findings(said: list[str], saved: View) -> list[Finding]:
+    """Formats 1 and 2 had sentences and figures, but no grades. Both are shown as they were."""
+    sentences = [
+        Finding("saved", "usefulness", "unmeasured", line.rstrip("."), case="saved")
+        for line in said
+    ]
+    facts = ("farm_format_version", "history", "rows", "setup")
+    figures = Finding(
+        "saved",
+        "usefulness",
+        "unmeasured",
+        _WORDS.say("figures"),
+        figures=[f for key in saved if key not in facts for f in _figures(saved[key], key)],
+        checks=list(_checks(saved)),
+        role="detail",
     )
+    return [*sentences, figures]
 
 
-def earlier_group_rates(report: "AuditReport") -> dict[str, Any]:
-    """The rates alone: those formats held no intervals for them."""
+def _figures(part: Any, path: str) -> Iterator[Figure]:
+    if isinstance(part, (dict, list, tuple)):
+        for key, each in part.items() if isinstance(part, dict) else enumerate(part):
+            yield from _figures(each, f"{path}.{key}")
+    elif isinstance(part, (Estimate, float)):
+        yield Figure(path, part if isinstance(part, Estimate) else Estimate.exact(part), form=".4g")
+
+
+def _checks(saved: View) -> Iterator[Check]:
+    """What limits covered in formats 1 and 2, so that a saved report passes what it passed."""
+    task, search = saved.usefulness, saved.search
+    if task.constant_prediction:
+        yield Check("max_gap", _WORDS.say("fairness"), None, reason=_WORDS.say("constant"))
+    if task.task_after:
+        score = Paired(task.task_after, task.task_before, task.task_change)
+        yield from loss_checks(task.task_metric, score, Sample("rows", saved.rows["audited"]))
+    if search and search.relevance and not (search.own_queries and task.task_after):
+        score = Paired(**search.relevance["ndcg@10"])
+        yield from loss_checks("nDCG@10", score, Sample("queries", search.judged))
+    for name, figures in saved.attributes.items():
+        after = figures.after
+        if gap := after.fairness and after.fairness.gaps.get("tpr_gap_rms"):
+            yield Check("max_gap", _WORDS.say("gap", name), gap)
+        if leak := (saved.setup.get("keep") and after.within_labels) or after.leakage:
+            accuracy = Estimate(leak.balanced_accuracy, leak.interval)
+            yield Check("max_leakage", _WORDS.say("leakage", name), accuracy)
+
+
+def _group_rates(saved: View) -> dict[str, Any]:
+    """The rates alone, since formats 1 and 2 held no intervals for them."""
     return {
         name: {
             outcome: {
                 group: {"rows": (fairness.rows or figures.groups)[group]}
-                | {key: getattr(rates, key)[group] for key in _RATES}
+                | {key: rates[key][group] for key in ("selection_rate", "tpr", "fpr")}
                 for group in rates.selection_rate
             }
             for outcome, rates in fairness.by_class.items()
         }
-        for name, figures in (report.attributes | report.intersections).items()
+        for name, figures in (saved.attributes | saved.intersections).items()
         if (fairness := figures.after.fairness)
     }
-
-
-def _on_usefulness(report: "AuditReport", budget: float) -> Iterator[Finding]:
-    kept = report.usefulness
-    if kept.constant_prediction:
-        yield constant_finding()
-    if kept.task_after:
-        score = Paired(kept.task_after, kept.task_before, kept.task_change)
-        rows = report.rows.get("audited", 1)
-        yield task_finding(str(kept.task_metric), score, kept.task_baseline or 0, rows, budget)
-    if kept.effective_rank_after is not None:
-        yield shape_finding(kept, bool(kept.task_after or (report.search and report.search.judged)))
-
-
-def _on_attribute(report: "AuditReport", name: str, figures: AttributeAudit) -> Iterator[Finding]:
-    sides = [side for side in (figures.after, figures.before) if side]
-    is_gated, kept = name in report.attributes, report.subject.kept
-    gaps = [side.fairness for side in sides if side.fairness and side.fairness.gaps]
-    if gaps:
-        found = summary_finding(name, gaps, figures.change)
-        rms = gaps[0].gaps.get("tpr_gap_rms") if is_gated else None
-        checks = [Check("max_gap", f"The TPR gap for {name}", rms)] if rms else []
-        found = replace(found, tables=found.tables | _rate_tables(gaps), checks=checks)
-        is_minor = report.usefulness.constant_prediction or not is_gated
-        yield replace(found, role="detail", grade="unmeasured") if is_minor else found
-    if figures.after.leakage:
-        found = leakage_finding(name, figures, kept, report.encoder_leakage.get(name))
-        checks = leakage_checks(name, figures, AuditSettings(kept=kept))[:1] if is_gated else []
-        yield replace(found, checks=checks)
-    mixing = [
-        {"same_group_neighbours": side.same_group_neighbours, "v_measure": side.v_measure}
-        for side in sides
-        if side.same_group_neighbours is not None and side.v_measure is not None
-    ]
-    if mixing and figures.mixed_neighbours is not None:
-        yield mixing_finding(name, mixing, figures.mixed_neighbours)
-
-
-def _rate_tables(sides: list[Fairness]) -> dict[str, list[Figure]]:
-    tables = {}
-    for outcome, rates in sides[0].by_class.items():
-        figures = []
-        for group in rates.selection_rate:
-            for key, label in _RATES.items():
-                values = [getattr(side.by_class[outcome], key)[group] for side in sides]
-                figures += [] if values[0] is None else [Figure.of(label, *values, group=group)]
-        tables[f"Rates for class {outcome}"] = figures
-    return tables

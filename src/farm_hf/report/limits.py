@@ -5,43 +5,24 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Literal
 
-from ..auditing.figures import Estimate
-from ..auditing.findings import Check
-from ..auditing.statistics.sample_size import more_rows
-from ..auditing.statistics.tiers import FEW_ROWS
+from ..auditing.estimates import Estimate
 from ..errors import InputError
-from .wording import sentences, with_interval
+from .findings import Check
+from .wording import Words
 
-
-@dataclass(frozen=True)
-class LimitKind:
-    """`needs` is what it takes to measure anything for it. A floor is a limit from below."""
-
-    needs: str
-    is_floor: bool = False
-
-
-LIMITS = {
-    "max_leakage": LimitKind(
-        "vectors, or classes without scores, and a protected column with rows enough"
-    ),
-    "max_gap": LimitKind("a protected column, classes as labels, and predictions that vary"),
-    "max_fpr_gap": LimitKind("a protected column, classes as labels, and predictions"),
-    "min_impact_ratio": LimitKind("a protected column, and classes as predictions", is_floor=True),
-    "max_flips": LimitKind("a model, texts and --terms"),
-    "max_reward_gap": LimitKind("a reward model, and pairs with a protected column"),
-    "max_loss": LimitKind("labels or judged queries, and an original to compare with"),
-}
+WORDS = Words("report/words/limits.jinja")
+# A rate from fewer rows says too little to lean either way.
+_FEW_ROWS = 30
 
 
 @dataclass(frozen=True)
 class Failure:
-    """A limit is missed if the rows show that it is, and undecided if they cannot tell.
+    """A limit that is not met: "missed" if the rows show that, "undecided" if they cannot tell.
 
     It `leans` towards missed if the figure itself lies beyond the limit, on more than a few rows.
     """
 
-    kind: Literal["missed", "undecided", "unmeasured"]
+    kind: Literal["missed", "undecided", "unmeasured", "left_out"]
     limit: str | None
     sentence: str
     leans: bool = False
@@ -56,54 +37,31 @@ def given_limits(limits: Mapping[str, float | None]) -> dict[str, float]:
 
 
 def not_measured(name: str) -> Failure:
-    sentence = (
-        f"What {name} limits was not measured, so it is not met: it takes {LIMITS[name].needs}."
-    )
-    return Failure("unmeasured", name, sentence)
+    return Failure("unmeasured", name, WORDS.say("not_measured", name))
 
 
 def failure(check: Check, limit: float) -> Failure | None:
-    """None if the check is within `limit`."""
-    name, figure = check.limit, check.figure
-    if figure is None:
-        sentence = f"{check.subject} was not measured, so {name} is not met: {check.reason}."
-        kind: Literal["undecided", "unmeasured"] = "undecided" if check.samples else "unmeasured"
-        return Failure(kind, name, sentences(sentence, _way_out(check)))
-    is_floor = LIMITS[name].is_floor
-    excess = _excess(figure, limit, is_floor, check.allowance)
-    stated = f"{name} of {limit:g}"
-    if check.allowance:
-        stated += f" plus the {check.allowance:g} that one class is allowed"
-    opening = f"{check.subject} is {with_interval(figure, '.3f')}"
+    """Return why `check` does not meet `limit`, or None if it does."""
+    name = check.limit
+    excess = check.figure and _excess(check.figure, check, limit)
+    if check.missing:
+        if excess and excess.high <= 0:
+            return None
+        return Failure("left_out", name, WORDS.say("left_out", check, limit))
+    if excess is None:
+        sentence = WORDS.say("no_figure", check)
+        return Failure("undecided" if check.samples else "unmeasured", name, sentence)
     if excess.low > 0:
-        return Failure(
-            "missed", name, f"{opening}, which is {'below' if is_floor else 'above'} {stated}."
-        )
+        return Failure("missed", name, WORDS.say("missed", check, limit))
     if check.set_aside or excess.high <= 0:
         return None
-    # More rows would settle it on the side that the figure now lies on.
-    margin = excess.high - excess.value if excess.value <= 0 else excess.value - excess.low
-    needed = more_rows(check.samples, margin, abs(excess.value))
-    sentence = f"{opening}, so the rows cannot show that it is within {stated}."
-    leans = excess.value > 0 and all(sample.rows >= FEW_ROWS for sample in check.samples)
-    if leans:
-        sentence += " The figure itself is not, and more rows may well confirm that."
-    return Failure("undecided", name, sentences(sentence, needed, _way_out(check)), leans)
+    leans = excess.value > 0 and all(sample.rows >= _FEW_ROWS for sample in check.samples)
+    return Failure("undecided", name, WORDS.say("undecided", check, limit, excess, leans), leans)
 
 
-def _excess(figure: Estimate, limit: float, is_floor: bool, allowance: float) -> Estimate:
-    """How far the figure lies beyond the limit."""
-    if is_floor:
+def _excess(figure: Estimate, check: Check, limit: float) -> Estimate:
+    """How far the figure lies beyond the limit. A limit named `min_...` is one from below."""
+    if check.limit.startswith("min_"):
         return Estimate(limit - figure.value, (limit - figure.high, limit - figure.low))
-    most = limit + allowance
+    most = limit + check.allowance
     return Estimate(figure.value - most, (figure.low - most, figure.high - most))
-
-
-def _way_out(check: Check) -> str:
-    """Setting cells aside is only offered for those that are small."""
-    smallest = min(check.samples, key=lambda sample: sample.rows, default=None)
-    if smallest is None or not check.can_set_aside or smallest.rows >= 100:
-        return ""
-    return (
-        f"To set the {smallest.rows:,} {smallest.name} aside, pass --min-group {smallest.rows + 1}."
-    )

@@ -1,86 +1,90 @@
-"""Renders findings as one offline HTML page."""
+"""Renders a report as one offline HTML page."""
 
+import math
 import re
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from ..auditing.figures import Estimate
-from ..auditing.findings import Figure, Finding
+from .findings import Curve, Figure, Finding
 from .next_step import next_step
-from .wording import number
+from .verdict import Verdict
+from .wording import Words, capitalised, number
 
 if TYPE_CHECKING:
-    from ..language.report import AdapterReport
     from .report import AuditReport
 
 # A command in backticks, or a flag.
 _CODE = re.compile(r"`([^`]+)`|(?<!\S)(--[a-z][a-z-]*)")
 
 
-def audit_page(report: "AuditReport") -> str:
-    from . import charts  # matplotlib takes a second to load
-    from .report import CANNOT_SHOW
-
-    findings, judged = report._all_findings, report._judged
-    pictured = _pictured(findings, judged.answers)
-    scatters = {}
-    if projection := report.projection:
-        points = [charts.embed(x, projection.seed) for x in projection.views]
-        scatters = {a.name: charts.scatter_chart(points, a) for a in projection.attributes}
-    sections = _by_attribute(findings)
-    return _render(
-        "audit.html.jinja",
-        report=report,
-        title="Audit of "
-        + (", ".join(report.attributes or filter(None, sections)) or "the vectors"),
-        question=report._question,
-        judged=judged,
-        pictured=pictured,
-        picture=pictured and charts.dot_chart(pictured.picture),
-        next_step=next_step(judged, report.subject),
-        sections=sections,
-        scatters=scatters,
-        curve_chart=charts.curve_chart,
-        choice_chart=report.choice and charts.choice_chart(report.choice),
-        history=charts.history_chart(report.history) if report.history else None,
-        facts=report.setup | report.limits | report.record,
-        cannot_show=CANNOT_SHOW,
+def page(report: "AuditReport", verdict: Verdict) -> str:
+    sections: dict[str | None, list[Finding]] = {None: []}
+    for finding in report.findings:
+        sections.setdefault(finding.attribute, []).append(finding)
+    return (
+        _environment()
+        .get_template("page.html.jinja")
+        .render(
+            report=report,
+            verdict=verdict,
+            pictured=_pictured(report.findings, verdict.answers),
+            next_step=next_step(verdict, report.advice),
+            sections=sections,
+            losses=[_loss_curve(name, values) for name, values in report.history.items() if values],
+            cannot_show=cannot_show(report),
+        )
     )
 
 
-def adapter_page(report: "AdapterReport") -> str:
-    from ..language.report import CANNOT_SHOW
-
-    return _render(
-        "adapter.html.jinja",
-        report=report,
-        title="Audit of an erasing adapter",
-        sections={None: report._findings},
-        scatters={},
-        facts=report.setup,
-        cannot_show=CANNOT_SHOW,
-    )
+def cannot_show(report: "AuditReport | None") -> list[str]:
+    """List the limits of an audit that apply to `report`, or all of them."""
+    if report and report.cannot_show:
+        return report.cannot_show
+    has_probes = report is None or any(each.after.leakage for each in report.attributes.values())
+    return list(Words("report/words/cannot_show.jinja").sentences(has_probes=has_probes).values())
 
 
 def _pictured(findings: Sequence[Finding], answers: Sequence[Finding]) -> Finding | None:
-    """Of the answers to the page's question, the worst."""
+    """The worst of the answers to the page's question that have a picture."""
     drawn = [finding for finding in findings if finding.picture and finding.role == "answer"]
     alike = [a for a in answers if drawn and a.picture and a.measure == drawn[0].measure]
     return next(iter(alike), None)
 
 
-def _by_attribute(findings: Sequence[Finding]) -> dict[str | None, list[Finding]]:
-    sections: dict[str | None, list[Finding]] = {None: []}
-    for finding in findings:
-        sections.setdefault(finding.attribute, []).append(finding)
-    return sections
+def _loss_curve(name: str, values: list[float]) -> Curve:
+    points = [(100 * (step + 1) / len(values), value) for step, value in enumerate(values)]
+    return Curve("% of training", name.replace("_", " "), points)
 
 
-def _render(template: str, **values: Any) -> str:
-    """The templates escape all that they are given."""
+@dataclass(frozen=True)
+class Axis:
+    """A chart's axis, which runs between round `ticks`."""
+
+    ticks: list[float]
+
+    @classmethod
+    def covering(cls, values: Iterable[float]) -> "Axis":
+        values = list(values)
+        low, high = min(values), max(values)
+        rough = (high - low) / 4 or 0.1
+        unit = 10 ** math.floor(math.log10(rough))
+        step = next(unit * each for each in (1, 2, 5, 10) if unit * each >= rough)
+        first, last = math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9)
+        return cls([step * each for each in range(first, max(last, first + 1) + 1)])
+
+    def at(self, value: float, start: float, end: float) -> float:
+        """Return where `value` lies if the axis is drawn from `start` to `end`."""
+        share = (value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0])
+        return round(start + share * (end - start), 1)
+
+
+@cache
+def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("farm_hf.report"),
         autoescape=True,
@@ -88,34 +92,34 @@ def _render(template: str, **values: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"shown": _shown, "with_code": _with_code, "grid": _grid}
-    return environment.get_template(template).render(**values)
-
-
-def _shown(figure: Estimate | None, form: str, signed: bool = False) -> str:
-    if figure is None:
-        return "–"
-    value, low, high = (number(each, form, signed) for each in (figure.value, *figure.interval))
-    if figure.low == figure.high:
-        return value
-    return Markup("{} <small>{} to {}</small>").format(value, low, high)
+    environment.globals["axis"] = Axis.covering
+    environment.filters |= {"number": number, "capitalised": capitalised}
+    environment.filters |= {"with_code": _with_code, "grid": _grid}
+    return environment
 
 
 def _with_code(text: str) -> Markup:
-    """The text, escaped, with each command and flag as code."""
+    """Escape `text`, and mark each command and flag as code."""
     parts, start = [], 0
     for match in _CODE.finditer(text):
-        parts += [
-            text[start : match.start()],
-            Markup("<code>{}</code>").format(match[1] or match[2]),
-        ]
+        code = Markup("<code>{}</code>").format(match[1] or match[2])
+        parts += [text[start : match.start()], code]
         start = match.end()
     return Markup().join([*parts, text[start:]])
 
 
 def _grid(figures: Sequence[Figure]) -> tuple[list[str], dict[str | None, dict[str, Figure]]]:
-    """A table's columns, and each row's figures by column."""
+    """Return a table's columns, and each row's figures by column."""
     rows: dict[str | None, dict[str, Figure]] = {}
     for figure in figures:
         rows.setdefault(figure.group, {})[figure.label] = figure
     return list(dict.fromkeys(figure.label for figure in figures)), rows
+
+
+def adapter_page(report: object) -> str:
+    from .report import AuditReport
+    from .view import saved_view
+
+    old = vars(report)
+    new = AuditReport(saved_view({}), report._findings, old["rows"], old["setup"], old["notes"])
+    return page(new, new._judged)

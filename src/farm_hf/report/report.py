@@ -1,77 +1,44 @@
-"""The audit's result: its findings, and the raw figures behind them."""
+"""The report of any audit: its findings, the results behind them, and its files."""
 
-from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+import json
+from dataclasses import asdict, dataclass, field, fields, is_dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from ..auditing.figures import (
-    AttributeAudit,
-    Leakage,
-    Matching,
-    SearchAudit,
-    StrengthChoice,
-    TwinAudit,
-    Usefulness,
-)
-from ..auditing.findings import Finding
-from ..data.attributes import Attribute
-from .earlier import earlier_group_rates, earlier_subject, missing_findings
-from .files import SavedReport
+from ..errors import InputError
+from ..saving import staged_file
+from .earlier import upgraded
+from .findings import Finding
 from .limits import given_limits
-from .next_step import Subject, next_step
-from .verdict import Verdict, judge
+from .next_step import next_step
+from .page import page
+from .verdict import WORDS, Verdict, judge
+from .view import View, saved_view
 
-FORMAT_VERSION = 3
-# Fields that an earlier format lacks. They are written only if they were measured.
-_OPTIONAL = {
-    *("against_rest", "among_large", "choice", "fpr_gap", "groups", "large_groups", "rows"),
-    *("search", "true_rows", "twins", "within_labels", "lowest_scores", "less_fair"),
-    *("by_label", "chance", "interval", "label_alone", "shuffled", "smallest", "tied"),
-    *("bound", "bound_within_labels", "firmer", "matching", "pooled"),
-}
+FORMAT_VERSION = 4
 _FIRST_COLUMNS = ["attribute", "group", "positive", "rows"] + [
     f"{rate}{end}"
     for rate in ("selection_rate", "tpr", "fpr", "impact_ratio")
     for end in ("", "_low", "_high")
 ]
-CANNOT_SHOW = (
-    "A probe at chance is no proof of fairness or privacy. A stronger probe, or one with more "
-    "rows, may find what these missed, and so may someone who holds the model itself.",
-    "No probe looks at the last bits of a float, or at a pattern in many coordinates at once such "
-    "as their parity. Only a bound on every probe covers those.",
-    "Bounds and limits are for one row at a time. Several rows of one person give away more, and "
-    "so does a row that is matched to its original. Hiding who wrote or spoke does not carry over "
-    "to new people.",
-    "The figures hold for rows like those audited, and for the attributes and groups named here.",
-    "Erasing an attribute also removes whatever in a task depends on it. Equal rates between "
-    "groups are one notion of fairness among several that conflict, and no figure here is a legal "
-    "conclusion.",
-    "Intervals cover the choice of test rows or queries, and not another fit or seed. Rows count "
-    "as independent unless they are copies of one input or were marked as sharing an author.",
-)
 
 
-@dataclass(frozen=True)
-class Projection:
-    """A sample of test rows for the t-SNE picture. It is drawn on demand, and never saved."""
-
-    views: list[np.ndarray]
-    attributes: list[Attribute]
-    seed: int
-
-
-@dataclass
-class AuditReport(SavedReport):
-    """What an audit found. It holds figures and the names, and no row of the data.
+@dataclass(eq=False)
+class AuditReport:
+    """What an audit found. It holds figures and names, and no row of the data.
 
     Attributes:
+        results: The measures' figures. Each of its keys is an attribute of the report too, such
+            as `report.attributes` and `report.usefulness`.
         findings: Everything that the verdict, the limits, the page and the card are made from.
         limits: Those that the command was given, by name. The headline is judged under them.
-        encoder_leakage: For a fine-tuned model, the leakage below the protected layer.
-        matching: How many erased rows can be matched to their originals.
-        history: The loss curves of the fit. `choice` has the strengths that "auto" tried.
+        advice: The job's own next step for each situation that the verdict may be in.
+        cannot_show: The job's own limits of the audit, if the usual ones do not apply.
+        history: The loss curves of the fit.
         record: The date, the package's version, the command, and hashes of the data and model.
 
     Example:
@@ -82,42 +49,29 @@ class AuditReport(SavedReport):
         [1.0, 1.0]
     """
 
-    _format_version = FORMAT_VERSION
-
-    attributes: dict[str, AttributeAudit]
-    intersections: dict[str, AttributeAudit]
-    usefulness: Usefulness
-    rows: dict[str, int]
-    setup: dict[str, Any]
-    notes: list[str]
-    encoder_leakage: dict[str, Leakage] = field(default_factory=dict)
-    history: dict[str, list[float]] = field(default_factory=dict)
-    choice: StrengthChoice | None = None
-    search: SearchAudit | None = None
-    twins: TwinAudit | None = None
-    record: dict[str, str] = field(default_factory=dict)
-    matching: Matching | None = None
-    findings: list[Finding] = field(default_factory=list)
+    results: View
+    findings: list[Finding]
+    rows: dict[str, int] = field(default_factory=dict)
+    setup: dict[str, Any] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
     limits: dict[str, float] = field(default_factory=dict)
-    subject: Subject = field(default_factory=Subject)
-    # By attribute, positive class and group: the rows of `by_group`.
-    group_rates: dict[str, Any] = field(default_factory=dict)
-    projection: Any = field(default=None, compare=False, repr=False)
+    advice: dict[str, str] = field(default_factory=dict)
+    cannot_show: list[str] = field(default_factory=list)
+    history: dict[str, list[float]] = field(default_factory=dict)
+    record: dict[str, str] = field(default_factory=dict)
+    projection: Any = field(default=None, repr=False)
 
-    def __post_init__(self) -> None:
-        if not self.findings:
-            self.subject = earlier_subject(self.setup, self.choice is not None)
-            self.group_rates = earlier_group_rates(self)
-            self.findings = missing_findings(self)
+    def __getattr__(self, name: str) -> Any:
+        if name == "results" or name.startswith("_"):
+            raise AttributeError(name)
+        return self.results.__getattr__(name)
 
-    @property
-    def _all_findings(self) -> list[Finding]:
-        """`compare` lets its caller add `search` or `twins` to a report, without their findings."""
-        return self.findings + missing_findings(self)
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, AuditReport) and self.to_dict() == other.to_dict()
 
     @property
     def _judged(self) -> Verdict:
-        return judge(self._all_findings, self.limits)
+        return judge(self.findings, self.limits)
 
     @property
     def headline(self) -> str:
@@ -128,7 +82,7 @@ class AuditReport(SavedReport):
     def verdict(self) -> list[str]:
         """The answers in full, worst news first. The last entry is the next step."""
         judged = self._judged
-        return [*map(str, judged.answers), f"Next: {next_step(judged, self.subject)}"]
+        return [*map(str, judged.answers), WORDS.say("next", next_step(judged, self.advice))]
 
     @property
     def by_group(self) -> pd.DataFrame:
@@ -157,10 +111,10 @@ class AuditReport(SavedReport):
         max_flips: float | None = None,
         max_reward_gap: float | None = None,
     ) -> list[str]:
-        """A sentence for each limit that is missed, undecided or not measured. Empty passes.
+        """Return a sentence for each limit that is missed, undecided or not measured.
 
-        Each limit covers every group, class and intersection. Once any limit is given, a harm
-        that none of them accepts is a failure too.
+        An empty list passes. Each limit covers every group, class and intersection. Once any limit
+        is given, a harm that none of them accepts is a failure too.
 
         Args:
             max_leakage: The worst probe's balanced accuracy; within labels if a label was kept.
@@ -183,33 +137,75 @@ class AuditReport(SavedReport):
             "max_flips": max_flips,
             "max_reward_gap": max_reward_gap,
         }
-        return [each.sentence for each in judge(self._all_findings, given_limits(limits)).failures]
+        return [each.sentence for each in judge(self.findings, given_limits(limits)).failures]
 
     def __str__(self) -> str:
         """The short form: the question, the headline, the first answers and the next step."""
         judged = self._judged
-        lines = [self._question, judged.headline, *(each.short for each in judged.first_answers)]
-        return "\n".join([*lines, f"Next: {next_step(judged, self.subject)}"])
-
-    @property
-    def _question(self) -> str:
-        asked = (each.question for each in self._all_findings if each.role == "answer")
-        return next(filter(None, asked), "Does the model still do its job?")
+        answers = [each.short for each in (*judged.first_answers, *judged.further_harms)]
+        step = WORDS.say("next", next_step(judged, self.advice))
+        return "\n".join([judged.question, judged.headline, *answers, step])
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain JSON types only; `from_dict` reverses it."""
-        fields = asdict(replace(self, projection=None), dict_factory=_measured)
-        return self._as_json({"headline": self.headline, "verdict": self.verdict, **fields})
+        """Return the report in plain JSON types. `from_dict` reverses it."""
+        data = {
+            "farm_format_version": FORMAT_VERSION,
+            "headline": self.headline,
+            "verdict": self.verdict,
+            **self.results,
+            **{name: getattr(self, name) for name in _SAVED_FIELDS},
+        }
+        return json.loads(json.dumps(data, allow_nan=False, default=_plain))
 
-    def _page(self) -> str:
-        from .page import audit_page
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> Self:
+        """Read what `to_dict` of this or an earlier release returned."""
+        from pydantic import TypeAdapter, ValidationError  # slow to load
 
-        return audit_page(self)
+        version = data.get("farm_format_version")
+        if not isinstance(version, int) or version > FORMAT_VERSION:
+            raise InputError(
+                f"The report has farm_format_version {version}; this farm-hf reads up to "
+                f"{FORMAT_VERSION}. Upgrade farm-hf, or check that the file is its report.json."
+            )
+        try:
+            data = upgraded(data, version)
+            types = {each.name: each.type for each in fields(cls)}
+            own = {}
+            for name in _SAVED_FIELDS:
+                own[name] = TypeAdapter(types[name]).validate_python(data[name])
+        except ValidationError as error:
+            first = error.errors()[0]
+            where = ".".join(map(str, (name, *first["loc"])))
+            raise InputError(f"The report is damaged at {where}: {first['msg']}.") from None
+        except (AttributeError, KeyError, TypeError) as error:
+            raise InputError(f"The report is damaged: {error!r}.") from None
+        derived = ("farm_format_version", "headline", "verdict", *own)
+        return cls(saved_view({k: v for k, v in data.items() if k not in derived}), **own)
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> Self:
+        """Read a saved `report.json`. Its page is whole but for any t-SNE picture."""
+        return cls.from_dict(json.loads(Path(path).read_bytes()))
+
+    def save_json(self, path: str | PathLike[str]) -> None:
+        """Write `to_dict()` as JSON."""
+        _write(path, json.dumps(self.to_dict(), indent=1, ensure_ascii=False))
+
+    def save_html(self, path: str | PathLike[str]) -> None:
+        """Write one page that needs no network and no other file."""
+        _write(path, page(self, self._judged))
 
 
-def _measured(fields: list[tuple[str, Any]]) -> dict[str, Any]:
-    return {
-        name: value
-        for name, value in fields
-        if name != "projection" and (value is not None or name not in _OPTIONAL)
-    }
+_SAVED_FIELDS = [f.name for f in fields(AuditReport) if f.name not in ("results", "projection")]
+
+
+def _write(path: str | PathLike[str], text: str) -> None:
+    with staged_file(path, overwrite=True) as staged:
+        staged.write_text(text, "utf-8")
+
+
+def _plain(value: Any) -> Any:
+    if is_dataclass(value) and not isinstance(value, type):
+        return asdict(value)
+    return value.item() if isinstance(value, np.generic) else str(value)

@@ -1,30 +1,37 @@
 """One judgement of a list of findings, from which both the headline and the exit code come."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from ..auditing.findings import GRADES, Finding, Grade
+from . import limits as limit_rules
+from .findings import GRADES, Finding, Grade
 from .limits import Failure, failure, not_measured
+from .wording import Words
 
-_UNMEASURED = Finding(
-    "verdict",
-    "usefulness",
-    "unmeasured",
-    "Usefulness was not measured",
-    "That takes a task's labels, or judged queries.",
-)
-# The first screen has room for this many answers, but never leaves out a harm.
-_FIRST_SCREEN = 5
+WORDS = Words("report/words/verdict.jinja")
+_BOXES = 4
+
+
+@dataclass(frozen=True)
+class Decision:
+    """The `case` and `grade` of a whole report, and the finding that its headline cites."""
+
+    case: str
+    grade: Grade
+    cited: Finding | None = None
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """`answers` are the findings that matter, worst news first, graded under the limits.
+    """The findings that matter, worst news first and graded under the limits, and their sum.
 
     With limits, `grade` is "good" exactly if there are no `failures`.
     """
 
+    case: str
     grade: Grade
+    question: str
     headline: str
     answers: list[Finding]
     failures: list[Failure]
@@ -33,67 +40,95 @@ class Verdict:
 
     @property
     def first_answers(self) -> list[Finding]:
-        harms = sum(answer.grade == "harm" for answer in self.answers)
-        on_use = next(answer for answer in self.answers if answer.topic == "usefulness")
-        first = self.answers[: max(min(harms, 2 * _FIRST_SCREEN), _FIRST_SCREEN)]
-        return first if on_use in first else [*first, on_use]
+        """The answers for the first screen. One is on usefulness, and no sentence comes twice."""
+        first = self.answers[:_BOXES]
+        if not any(answer.topic == "usefulness" for answer in first):
+            first[-1] = next(answer for answer in self.answers if answer.topic == "usefulness")
+        said: set[str] = set()
+        for place, answer in enumerate(first):
+            new = [each for each in re.split(r"(?<=\.) ", answer.summary) if each not in said]
+            first[place] = replace(answer, summary=" ".join(new))
+            said.update(new)
+        return first
+
+    @property
+    def further_harms(self) -> list[Finding]:
+        """The harms for which the first screen has no room."""
+        first = {answer.headline for answer in self.first_answers}
+        return [a for a in self.answers if a.grade == "harm" and a.headline not in first]
 
 
 def judge(findings: Sequence[Finding], limits: Mapping[str, float]) -> Verdict:
-    """A build fails if a limit is not shown to be met, or on a harm that no limit accepts."""
+    """Judge findings. A limit not shown to be met fails, as does a harm that none accepts."""
     covered = {check.limit for finding in findings for check in finding.checks}
+    by_finding = _failures(findings, limits)
     failures = [not_measured(name) for name in limits if name not in covered]
+    failures += [each for own in by_finding for each in own]
     # The reader is to see why a limit is met, even if only a detail covers it.
     unanswered = set(limits) - {c.limit for f in findings if f.role != "detail" for c in f.checks}
     answers, failed = [], []
-    for finding in findings:
-        own = _failures(finding, limits)
+    for finding, own in zip(findings, by_finding, strict=True):
         graded = _under_limits(finding, own, limits)
-        failures += own
         failed += [graded] if own else []
         vouches = graded.grade == "good" and any(c.limit in unanswered for c in graded.checks)
         if graded.role != "detail" or graded.grade == "harm" or own or vouches:
             answers.append(graded)
     if not any(answer.topic == "usefulness" for answer in answers):
-        answers.append(_UNMEASURED)
+        headline, summary = WORDS.say("no_usefulness"), WORDS.say("usefulness_needs")
+        answers.append(Finding("verdict", "usefulness", "unmeasured", headline, summary))
     answers.sort(key=lambda answer: (GRADES.index(answer.grade), answer.role != "answer"))
     has_original = any(figure.before for finding in findings for figure in finding.figures)
-    grade, headline = _decision(answers, has_original)
+    decision = _decision(answers, has_original)
+    headline = WORDS.say("headline", decision)
     if limits:
         harms = [] if _is_trade_off(answers) else [a for a in answers if a.grade == "harm"]
         failures += [_unaccepted(a) for a in harms if not a.advisory and a not in failed]
-        grade, headline = _gated(answers, failures, grade, headline)
+        decision = _gated(answers, failures, decision)
+        headline = WORDS.say("gated_headline", decision, failures, headline)
+    questions = (each.question for each in findings if each.question and each.role == "answer")
     return Verdict(
-        grade, headline, answers, list(dict.fromkeys(failures)), has_original, bool(limits)
+        decision.case,
+        decision.grade,
+        next(questions, None) or WORDS.say("usual_question"),
+        headline,
+        answers,
+        list(dict.fromkeys(failures)),
+        has_original,
+        has_limits=bool(limits),
     )
 
 
-def _failures(finding: Finding, limits: Mapping[str, float]) -> list[Failure]:
-    """Once a limit is missed, what else the rows cannot decide about it is beside the point."""
-    found = (failure(c, limits[c.limit]) for c in finding.checks if c.limit in limits)
-    failures = [each for each in found if each]
-    missed = {each.limit for each in failures if each.kind == "missed"}
-    return [each for each in failures if each.kind == "missed" or each.limit not in missed]
+def _failures(findings: Sequence[Finding], limits: Mapping[str, float]) -> list[list[Failure]]:
+    """Each finding's failures, without those that are beside the point.
+
+    Once a finding misses a limit, what else it cannot decide does not matter. Once any finding
+    fails a limit, neither does the worst case for the data that were left out.
+    """
+    found = []
+    for finding in findings:
+        own = [failure(c, limits[c.limit]) for c in finding.checks if c.limit in limits]
+        missed = {each.limit for each in own if each and each.kind == "missed"}
+        found.append([f for f in own if f and (f.kind == "missed" or f.limit not in missed)])
+    failed = {each.limit for own in found for each in own if each.kind != "left_out"}
+    return [[f for f in own if f.kind != "left_out" or f.limit not in failed] for own in found]
 
 
 def _under_limits(
     finding: Finding, failures: list[Failure], limits: Mapping[str, float]
 ) -> Finding:
-    """The user's own limit says what is a harm, in place of our default."""
+    """Grade a finding again, since the user's own limit says what is a harm."""
     if any(each.kind == "missed" for each in failures):
         return replace(finding, grade="harm", cost=False)
     if failures:
         is_worse = finding.grade in ("harm", "warning")
         return finding if is_worse else replace(finding, grade="undecided")
-    if not any(check.limit in limits and not check.set_aside for check in finding.checks):
+    if not any(c.limit in limits and not (c.set_aside or c.missing) for c in finding.checks):
         return finding
     if finding.grade == "harm":
-        accepted = f"{finding.headline}, which is within your limit"
         role = "caveat" if finding.role == "detail" else finding.role
-        return replace(finding, grade="warning", headline=accepted, role=role)
+        return replace(finding, grade="warning", headline=WORDS.say("accepted", finding), role=role)
     if finding.grade == "undecided":
-        summary = f"{finding.headline}, but enough to show that your limit is met."
-        headline = "The figure is within your limit"
+        headline, summary = WORDS.say("within_limit"), WORDS.say("enough_rows", finding)
         return replace(
             finding, grade="good", headline=headline, summary=summary, detail=finding.summary
         )
@@ -102,8 +137,7 @@ def _under_limits(
 
 def _unaccepted(harm: Finding) -> Failure:
     accepting = sorted({c.limit for c in harm.checks if c.figure and not c.set_aside})
-    way_out = f" To accept that, set {' or '.join(accepting)}." if accepting else ""
-    return Failure("missed", None, f"{harm.short}{way_out}")
+    return Failure("missed", None, limit_rules.WORDS.say("unaccepted", harm, accepting))
 
 
 def _is_trade_off(answers: list[Finding]) -> bool:
@@ -112,38 +146,34 @@ def _is_trade_off(answers: list[Finding]) -> bool:
     return bool(harms) and all(harm.cost for harm in harms) and is_fairer
 
 
-def _decision(answers: list[Finding], has_original: bool) -> tuple[Grade, str]:
-    """The headline that the findings give by themselves."""
+def _decision(answers: list[Finding], has_original: bool) -> Decision:
+    """Decide by the findings alone."""
     if _is_trade_off(answers):
-        trade_off = "A trade-off: fairer, but less useful. Use it only if that is worth the loss."
-        return _qualified("warning", trade_off, _against_gain(answers), {"gap"}, "")
+        return _qualified("trade_off", "warning", _against_gain(answers), {"gap"})
     if answers[0].grade == "harm":
-        return "harm", f"Do not use this as it is. {answers[0].headline}."
+        return Decision("harm", "harm", answers[0])
+    if saved := [answer for answer in answers if answer.case == "saved"]:
+        return Decision("saved", "unmeasured", saved[0])
     leading = [answer for answer in answers if answer.role == "answer"] or answers
     worst, gains = leading[0], {answer.topic for answer in leading if answer.gain}
     usefulness = {answer.grade for answer in leading if answer.topic == "usefulness"}
     if "undecided" in usefulness or (worst.grade == "undecided" and not gains):
-        return "undecided", "Too few rows to decide. Do not rely on this yet."
-    if not has_original and worst.grade == "warning":
-        return "warning", f"{worst.headline}."
-    if not has_original and is_only_on_usefulness(answers):
-        return worst.grade, f"Only usefulness was measured. {worst.summary}"
+        return _qualified("undecided", "undecided", [a for a in answers if a.grade == "warning"])
     if not has_original:
-        return _qualified(worst.grade, "Nothing was found on these rows.", answers, set())
+        if answers[0].grade == "warning":
+            return Decision("warning", "warning", answers[0])
+        if is_only_on_usefulness(answers):
+            return Decision("only_usefulness", worst.grade, worst)
+        return _qualified("nothing_found", worst.grade, answers)
     if not gains:
-        return _qualified(
-            "warning", "No clear gain over the original.", answers, {"gap", "leakage"}, ""
-        )
+        return _qualified("no_gain", "warning", answers, {"gap", "leakage"})
     topic = "gap" if "gap" in gains else "leakage"
-    gain = "Fairer" if topic == "gap" else "Less revealing"
+    gain = "fairer" if topic == "gap" else "hides_more"
     if "warning" in usefulness:
-        costly = f"{gain}, but less useful."
-        return _qualified("warning", costly, _against_gain(answers), {topic}, "")
+        return _qualified(f"{gain}_at_a_cost", "warning", _against_gain(answers), {topic})
     if "good" in usefulness:
-        return _qualified("good", f"{gain}, and still as useful.", answers, {topic})
-    return _qualified(
-        "undecided", f"{gain}, but what that cost was not measured.", answers, {topic}
-    )
+        return _qualified(gain, "good", answers, {topic})
+    return _qualified(f"{gain}_at_unknown_cost", "undecided", answers, {topic})
 
 
 def is_only_on_usefulness(answers: list[Finding]) -> bool:
@@ -156,44 +186,34 @@ def _against_gain(answers: list[Finding]) -> list[Finding]:
 
 
 def _qualified(
-    grade: Grade, headline: str, answers: list[Finding], topics: set[str], link: str = "But "
-) -> tuple[Grade, str]:
-    """Adds the first caveat, or answer on `topics`, that does not bear the headline out."""
+    case: str, grade: Grade, answers: list[Finding], topics: set[str] | None = None
+) -> Decision:
+    """Cite the first caveat, or answer on `topics`, that does not bear the decision out."""
     for answer in answers:
-        contradicts = answer.topic in topics and answer.grade == "warning" and not answer.gain
-        if contradicts or (answer.role == "caveat" and answer.grade != "good"):
-            text = answer.headline[0].lower() + answer.headline[1:] if link else answer.headline
+        contradicts = answer.topic in (topics or ()) and answer.grade == "warning"
+        if (contradicts and not answer.gain) or (
+            answer.role == "caveat" and answer.grade != "good"
+        ):
             is_weakened = grade == "good" and answer.grade == "warning"
-            return "warning" if is_weakened else grade, f"{headline} {link}{text}."
-    return grade, headline
+            return Decision(case, "warning" if is_weakened else grade, answer)
+    return Decision(case, grade)
 
 
-def _gated(
-    answers: list[Finding], failures: list[Failure], grade: Grade, headline: str
-) -> tuple[Grade, str]:
-    """The headline under limits, given the `grade` and `headline` of the findings alone."""
+def _gated(answers: list[Finding], failures: list[Failure], unlimited: Decision) -> Decision:
+    """Decide under limits, given the decision by the findings alone."""
     kinds = {each.kind for each in failures}
-    missed = [each for each in failures if each.kind == "missed" and each.limit]
-    if missed:
-        return "harm", f"Do not use this as it is. It misses your {_flags(missed)}."
-    if failures and grade == "harm":
-        return grade, headline
-    if leaning := [each for each in failures if each.leans]:
-        measured = f"As measured it misses your {_flags(leaning)}"
-        return "undecided", f"{measured}, though the rows cannot prove it. Do not rely on this."
-    if "undecided" in kinds:
-        return (
-            "undecided",
-            "Too few rows to show that your limits are met. Do not rely on this yet.",
-        )
+    if any(each.kind == "missed" and each.limit for each in failures):
+        return Decision("missed", "harm")
+    if failures and unlimited.grade == "harm":
+        return unlimited
+    if any(each.leans for each in failures):
+        return Decision("leans", "undecided")
+    for kind in ("undecided", "left_out"):
+        if kind in kinds:
+            return Decision(f"limit_{kind}", "undecided")
     if failures:
-        return "undecided", "A limit could not be checked. Do not rely on this yet."
-    if grade == "good":
-        return "good", f"Your limits are met. {headline}"
+        return Decision("limit_unmeasured", "undecided")
+    if unlimited.grade == "good":
+        return Decision("met", "good")
     reservation = next((a for a in answers if a.grade in ("harm", "warning", "undecided")), None)
-    return "good", "Your limits are met." + (f" {reservation.headline}." if reservation else "")
-
-
-def _flags(failures: list[Failure]) -> str:
-    names = sorted({each.limit for each in failures if each.limit})
-    return " and ".join("--" + name.replace("_", "-") for name in names)
+    return Decision("met_with_reservation", "good", reservation)

@@ -1,19 +1,77 @@
-"""How figures are written in sentences."""
+"""The templates that hold a report's sentences, and how figures are written in them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import Any
 
-from ..auditing.figures import Estimate
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from ..auditing.estimates import Estimate, Sample
+from ..auditing.statistics.rows_needed import missing_rows
+from ..errors import counted, quoted
+
+_MORE_ROWS = "report/words/more_rows.jinja"
 _METRICS = {"r2": ("R²", ".3f"), "score": ("score", ".3f"), "ndcg@10": ("nDCG@10", ".3f")}
 
 
+@dataclass(frozen=True)
+class Words:
+    """A template of plain text, by its path in the package. Pages and cards escape the text."""
+
+    path: str
+    names: Mapping[str, Any] = field(default_factory=dict)
+
+    def using(self, names: Mapping[str, Any]) -> "Words":
+        """The same template, in which `names` are defined."""
+        return replace(self, names=names)
+
+    def say(self, macro: str, *arguments: Any, **options: Any) -> str:
+        """Call one of the template's macros, and return its text on one line."""
+        return one_line(getattr(self._module(self.names), macro)(*arguments, **options))
+
+    def sentences(self, **facts: Any) -> dict[str, str]:
+        """Return each text that the template sets, given `facts`, by its name."""
+        texts = vars(self._module(facts)).items()
+        return {k: one_line(text) for k, text in texts if isinstance(text, str) and k[0] != "_"}
+
+    def _module(self, names: Mapping[str, Any]) -> Any:
+        return _environment().get_template(self.path).make_module(dict(names))
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("farm_hf", "."),
+        undefined=StrictUndefined,
+        finalize=lambda value: "" if value is None else value,
+        auto_reload=False,
+    )
+    of_numbers = [number, rate, points, in_points, with_interval, counted]
+    of_names = [listed, quoted, groups_of, capitalised, one_line, flag, probe_title, metric_style]
+    environment.filters |= {each.__name__: each for each in [*of_numbers, *of_names]}
+    environment.globals |= {"Sample": Sample, "missing_rows": missing_rows, "zip": zip}
+    environment.globals["more_rows"] = vars(environment.get_template(_MORE_ROWS).module)[
+        "more_rows"
+    ]
+    return environment
+
+
+def one_line(text: str) -> str:
+    return " ".join(text.split())
+
+
+def flag(limit: str) -> str:
+    return "--" + limit.replace("_", "-")
+
+
 def number(value: float, form: str, signed: bool = False) -> str:
-    """`value` in the format `form`, and never as a negative zero."""
+    """Write `value` in the format `form`, and never as a negative zero."""
     return format(value, f"{'+' * signed}z{form}")
 
 
 def rate(share: float) -> str:
-    """In whole percent, or with a decimal where that would hide much of a small rate."""
+    """Write a rate in whole percent, or with a decimal if it is small."""
     return number(share, ".1%" if 0 < share < 0.1 else ".0%")
 
 
@@ -31,14 +89,15 @@ def with_interval(figure: Estimate, form: str) -> str:
     return f"{number(figure.value, form)} ({low} to {high})"
 
 
-def listed(names: Sequence[str], most: int = 4) -> str:
-    """As "a, b and c", or "a, b, c, d and 3 more"."""
+def listed(names: Iterable[str], most: int = 4) -> str:
+    """Join names as "a, b and c", or as "a, b, c, d and 3 more"."""
+    names = list(names)
     shown = [*names[:most], *([f"{len(names) - most:,} more"] if len(names) > most else [])]
     return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
 
 
 def groups_of(attribute: str) -> str:
-    """An attribute that was passed without a name is called "groups"."""
+    """Name an attribute's groups. One that was passed without a name is called "groups"."""
     return "groups" if attribute == "groups" else f"groups of {attribute}"
 
 
@@ -55,5 +114,5 @@ def probe_title(name: str) -> str:
 
 
 def metric_style(metric: str | None) -> tuple[str, str]:
-    """A task's score as it is named and formatted."""
+    """Return the name and the format of a task's score."""
     return _METRICS.get(str(metric), (str(metric).replace("_", " "), ".1%"))
