@@ -28,7 +28,7 @@ from farm_hf.running.classifier import Classifier
 from farm_hf.running.encoder import Encoder
 
 from . import tiny
-from .erasure.test_adapter import GENDER, TEXTS, TOKENIZER, TWINS, make_model
+from .language.test_adapter import GENDER, TEXTS, TOKENIZER, TWINS, make_model
 from .rewards.rewarding import make_reward_model, trained_on
 from .simulated import DEVICE, FromLists, Simulating
 

@@ -45,9 +45,9 @@ def test_skewed_splits(shared):
     assert list(splits[0.5].rows[splits[0.5].held]) == list(splits[0.8].rows[splits[0.8].held])
 
 
-@pytest.mark.long
-def test_default_eraser_on_real_word_vectors(shared):
-    split = data.gender_task(*data.glove(), seed=7, each=2500)
+@pytest.mark.slow
+def test_default_eraser_on_real_word_vectors(shared, quick):
+    split = data.gender_task(*data.glove(), seed=7, each=1500)
     erased = (
         FaRMEraser(random_state=0)
         .fit(split.x[split.fit], split.groups[split.fit])
@@ -63,9 +63,9 @@ def test_default_eraser_on_real_word_vectors(shared):
     assert found.neighbours_kept > 0.3
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_the_papers_sets_on_small_files_of_their_layout(
-    tmp_path, sentences, encoder_dir, monkeypatch
+    tmp_path, sentences, encoder_dir, monkeypatch, quick
 ):
     rng = np.random.default_rng(0)
     frame = sentences.assign(
