@@ -72,6 +72,7 @@ def quotation(report: AuditReport) -> dict[str, Any]:
     return {
         "verdict": [report.headline, *report.verdict],
         "rows": report.rows.get("audited"),
+        "held_out": report.results.get("held_out", True),
         "figures": card_figures(report.findings),
     }
 
@@ -117,11 +118,12 @@ def model_card(
     extra = {key: value for key, value in (metadata or {}).items() if value is not None}
     subject = f" for {', '.join(attributes)}" if attributes else ""
     title = extra.pop("model_name", None) or f"FaRM {name}{subject}"
+    is_held_out = bool(audit and audit.get("held_out", True))
     results = [
         EvalResult(
             task_type=task,
             dataset_type="custom",
-            dataset_name="held-out rows",
+            dataset_name="held-out rows" if is_held_out else "audited rows",
             metric_type=re.sub(r"\W+", "_", metric),
             metric_name=label,
             metric_value=value,
@@ -156,6 +158,7 @@ def model_card(
         base_model=base_model and public_name(base_model),
         report=report,
         audit=audit,
+        is_held_out=is_held_out,
         notes=notes,
         task=task,
         **{"limits": cannot_show(report)} | facts,

@@ -24,7 +24,7 @@ _CODE = re.compile(r"`([^`]+)`|(?<!\S)(--[a-z][a-z-]*)")
 
 def page(report: "AuditReport", verdict: Verdict) -> str:
     sections: dict[str | None, list[Finding]] = {None: []}
-    for finding in report.findings:
+    for finding in verdict.details:
         sections.setdefault(finding.attribute, []).append(finding)
     return (
         _environment()

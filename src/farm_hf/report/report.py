@@ -142,9 +142,12 @@ class AuditReport:
     def __str__(self) -> str:
         """The short form: the question, the headline, the first answers and the next step."""
         judged = self._judged
-        answers = [each.short for each in (*judged.first_answers, *judged.further_harms)]
+        answers = [
+            each.summary if judged.cites(each) else each.short
+            for each in (*judged.first_answers, *judged.further_harms)
+        ]
         step = WORDS.say("next", next_step(judged, self.advice))
-        return "\n".join([judged.question, judged.headline, *answers, step])
+        return "\n".join([judged.question, judged.headline, *filter(None, answers), step])
 
     def to_dict(self) -> dict[str, Any]:
         """Return the report in plain JSON types. `from_dict` reverses it."""

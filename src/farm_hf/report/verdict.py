@@ -24,15 +24,17 @@ class Decision:
 
 @dataclass(frozen=True)
 class Verdict:
-    """The findings that matter, worst news first and graded under the limits, and their sum.
+    """The `findings` as graded under the limits, and what they come to.
 
-    With limits, `grade` is "good" exactly if there are no `failures`.
+    `answers` are those that matter, worst news first. With limits, `grade` is "good" exactly if
+    there are no `failures`.
     """
 
     case: str
     grade: Grade
     question: str
     headline: str
+    findings: list[Finding]
     answers: list[Finding]
     failures: list[Failure]
     has_original: bool
@@ -40,22 +42,40 @@ class Verdict:
 
     @property
     def first_answers(self) -> list[Finding]:
-        """The answers for the first screen. One is on usefulness, and no sentence comes twice."""
-        first = self.answers[:_BOXES]
-        if not any(answer.topic == "usefulness" for answer in first):
-            first[-1] = next(answer for answer in self.answers if answer.topic == "usefulness")
-        said: set[str] = set()
-        for place, answer in enumerate(first):
-            new = [each for each in re.split(r"(?<=\.) ", answer.summary) if each not in said]
-            first[place] = replace(answer, summary=" ".join(new))
+        """The answers for the first screen, without any sentence that was said above them."""
+        said, answers = set(_sentences(self.headline)), []
+        for answer in self._first:
+            new = [each for each in _sentences(answer.summary) if each not in said]
+            answers.append(replace(answer, summary=" ".join(new)))
             said.update(new)
-        return first
+        return answers
+
+    @property
+    def details(self) -> list[Finding]:
+        """The findings that are not on the first screen."""
+        first = self._first
+        return [each for each in self.findings if not any(each is shown for shown in first)]
 
     @property
     def further_harms(self) -> list[Finding]:
         """The harms for which the first screen has no room."""
-        first = {answer.headline for answer in self.first_answers}
-        return [a for a in self.answers if a.grade == "harm" and a.headline not in first]
+        return [each for each in self.details if each.grade == "harm"]
+
+    def cites(self, answer: Finding) -> bool:
+        """Whether the headline has said the answer's own already."""
+        return f"{answer.headline[1:]}." in self.headline
+
+    @property
+    def _first(self) -> list[Finding]:
+        """The worst answers, of which one is always on usefulness."""
+        first = self.answers[:_BOXES]
+        if not any(answer.topic == "usefulness" for answer in first):
+            first[-1] = next(answer for answer in self.answers if answer.topic == "usefulness")
+        return first
+
+
+def _sentences(text: str) -> list[str]:
+    return re.split(r"(?<=\.) ", text)
 
 
 def judge(findings: Sequence[Finding], limits: Mapping[str, float]) -> Verdict:
@@ -66,9 +86,9 @@ def judge(findings: Sequence[Finding], limits: Mapping[str, float]) -> Verdict:
     failures += [each for own in by_finding for each in own]
     # The reader is to see why a limit is met, even if only a detail covers it.
     unanswered = set(limits) - {c.limit for f in findings if f.role != "detail" for c in f.checks}
+    regraded = [_under_limits(f, own, limits) for f, own in zip(findings, by_finding, strict=True)]
     answers, failed = [], []
-    for finding, own in zip(findings, by_finding, strict=True):
-        graded = _under_limits(finding, own, limits)
+    for graded, own in zip(regraded, by_finding, strict=True):
         failed += [graded] if own else []
         vouches = graded.grade == "good" and any(c.limit in unanswered for c in graded.checks)
         if graded.role != "detail" or graded.grade == "harm" or own or vouches:
@@ -91,6 +111,7 @@ def judge(findings: Sequence[Finding], limits: Mapping[str, float]) -> Verdict:
         decision.grade,
         next(questions, None) or WORDS.say("usual_question"),
         headline,
+        regraded,
         answers,
         list(dict.fromkeys(failures)),
         has_original,
