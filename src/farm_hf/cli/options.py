@@ -94,6 +94,9 @@ TERMS = {
     "templates": file("Sentences with {term} or {name}, one on each line."),
     "kind": Option(help="By default, a classifier with one output is a reranker."),
     "sentences": Option(min=2, help="How many to try for each list of terms."),
+    "quote_texts": Option(
+        "--quote-texts", help="Let the report quote the texts that move most, beside their rows."
+    ),
 }
 ENCODER = {
     "query_prompt": Option(

@@ -99,6 +99,7 @@ class TermOptions:
     templates: Path | None = None
     kind: Literal["classifier", "encoder", "reranker"] | None = None
     sentences: int = 100
+    quote_texts: bool = False
 
 
 @dataclass(frozen=True)
