@@ -8,66 +8,85 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from jinja2 import ChoiceLoader, DictLoader
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
 from farm_hf import AuditReport, FaRMEraser, InputError, audit
+from farm_hf.auditing.measures import MEASURES
+from farm_hf.report.wording import _environment
 
 from .conftest import ROOT
+
+FILES = dict(
+    re.findall(
+        r"```\w+\n\{?# src/(\S+)[^\n]*\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.S
+    )
+)
 
 
 @pytest.fixture
 def added(tmp_path, monkeypatch):
+    """Writes the manual's files whose path has a `part`, and lets the package find them."""
     monkeypatch.chdir(tmp_path)
-    manual = (ROOT / "docs/extending.md").read_text()
-    files = re.findall(r"```python\n# src/(\S+)\.py\n(.*?)```", manual, re.S)
-    lines = re.findall(r'`"(\w+)": \w+\.(\w+)` in `(\w+)`', manual)
-    assert len(files) == 4
+    modules = {path: path.removesuffix(".py").replace("/", ".") for path in FILES if ".py" in path}
 
-    def add(*tables):
-        for (name, code), (key, member, table_name) in zip(files, lines, strict=True):
-            if table_name not in tables:
-                continue
-            (path := tmp_path / f"{name}.py").parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(code)
-            package = import_module(name.rpartition("/")[0].replace("/", "."))
+    def add(part):
+        for name in (name for name in modules if part in name):
+            (path := tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(FILES[name])
+            package = import_module(modules[name].rpartition(".")[0])
             monkeypatch.setattr(package, "__path__", [*package.__path__, str(path.parent)])
-            table = getattr(package, table_name)
-            monkeypatch.setitem(table, key, getattr(import_module(name.replace("/", ".")), member))
-            if "classes" in table:
-                table["classes"] = table.pop("classes")
+            module = import_module(modules[name])
+        return module
 
     yield add
-    for name, _ in files:
-        sys.modules.pop(name.replace("/", "."), None)
+    for name in modules.values():
+        sys.modules.pop(name, None)
 
 
-def test_a_new_measure_reaches_the_verdict_a_limit_the_page_and_the_card(added, tmp_path):
+def enter(module, monkeypatch):
+    """Adds the manual's line for `module` to the table that it names, which is returned."""
+    package, _, name = module.__name__.rpartition(".")
+    line = rf'`"(\w+)": {name}\.(\w+)` in `(\w+)`'
+    key, member, table = re.search(line, (ROOT / "docs/extending.md").read_text()).groups()
+    table = getattr(import_module(package), table)
+    monkeypatch.setitem(table, key, getattr(module, member))
+    return table
+
+
+def test_a_new_measure_reaches_the_verdict_a_limit_the_page_and_the_card(added, monkeypatch):
     """Both groups have the same error rates, but positives are rare in one."""
     rng, groups = np.random.default_rng(0), np.arange(8000) % 2
     labels = rng.random(8000) < np.where(groups, 0.5, 0.1)
     given = None, groups, labels, labels ^ (rng.random(8000) < 0.1)
     assert not audit(*given).failures(max_gap=0.1)
-    added("MEASURES")
+    added("precision")
+    words = {"report/words/precision.jinja": FILES["farm_hf/report/words/precision.jinja"]}
+    monkeypatch.setattr(
+        _environment(), "loader", ChoiceLoader([_environment().loader, DictLoader(words)])
+    )
+    monkeypatch.setattr("farm_hf.auditing.evaluate.MEASURES", [*MEASURES, "precision"])
     report = audit(*given)
     assert report.headline.startswith("Precision differs") and "Precision" in report.verdict[0]
     assert report.failures(max_gap=0.1)[0].startswith("The gap in precision is 0.")
     assert not report.failures(max_gap=0.6)
     report.save_html("report.html")
-    assert "Gap in precision" in Path("report.html").read_text()
+    assert "Difference in precision" in Path("report.html").read_text()
     FaRMEraser("linear").fit(rng.normal(size=(40, 3)), groups[:40]).save_pretrained(
         "out", report=report
     )
     card = Path("out/README.md").read_text()
-    assert "type: precision_gap" in card and "- Precision differs" in card
+    assert "type: precision_difference" in card and "- Precision differs" in card
 
 
 @pytest.mark.slow
-def test_a_new_method_and_probe_reach_the_report_and_the_card(added, blobs, cli):
-    added("METHODS", "PROBES")
+def test_a_new_method_and_probe_reach_the_report_and_the_card(added, blobs, whole_cli, monkeypatch):
+    enter(added("drop"), monkeypatch)
+    enter(added("bayes"), monkeypatch)
     x, groups = blobs[0][:400], blobs[1][:400]
     pd.DataFrame(x).add_prefix("v").assign(group=groups).to_csv("data.csv", index=False)
-    code, printed = cli(
+    code, printed = whole_cli(
         "erase", "data.csv", "--protected", "group", "--method", "drop", "--output", "out"
     )
     assert code == 0, printed
@@ -82,8 +101,9 @@ def test_a_new_method_and_probe_reach_the_report_and_the_card(added, blobs, cli)
     assert np.linalg.matrix_rank(three.matrix_) == 9
 
 
-def test_a_new_task_is_audited(added):
-    added("TASKS")
+def test_a_new_task_is_audited(added, monkeypatch):
+    tasks = enter(added("stars"), monkeypatch)
+    tasks["classes"] = tasks.pop("classes")
     stars = np.array(["*", "**", "***", "****"] * 10)
     report = audit(None, list("ab") * 20, stars, np.roll(stars, 1))
     assert (

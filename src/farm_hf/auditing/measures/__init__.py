@@ -11,6 +11,7 @@ MEASURES = [
     "unanswered",
     "left_out",
     "gaps",
+    "finer_groups",
     "task_score",
     "recall",
     "worse_off",

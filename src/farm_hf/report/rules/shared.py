@@ -35,10 +35,11 @@ SCORE_RULES = [
 def loss_checks(label: str, score: Paired, sample: Sample) -> Iterator[Check]:
     """Put a score under `max_loss`. `label` names it in the middle of a sentence."""
     subject, lost = WORDS.say("share_lost", label), score.share_lost
-    if lost is None:
+    if lost is None or score.before is None:
         yield Check("max_loss", subject, None, reason=WORDS.say("no_original"))
     else:
-        yield Check("max_loss", subject, lost, [sample])
+        span = 1 / max(abs(score.before.value), 1e-9)
+        yield Check("max_loss", subject, lost, [sample], span=span)
 
 
 def gap_rules(wide: float = WIDE) -> list[Rule]:
