@@ -33,7 +33,7 @@ def _constructor(cls):
     if cls.__name__.endswith(("Report", "Comparison", "Error", "Warning", "Mixin")):
         return {}
     ours = [base for base in cls.__mro__ if _is_ours(base)]
-    fields = {name for base in ours for name in vars(base).get("__annotations__", {})}
+    fields = {name for base in ours for name in inspect.get_annotations(base)}
     found = _parameters(cls.__init__)
     if "__dataclass_fields__" in dir(cls):
         return {name: p | {"place": None} for name, p in found.items() if name in fields}
@@ -49,11 +49,12 @@ def callables():
             found[name] = _parameters(thing)
             continue
         found[name] = _constructor(thing)
-        members = {member for base in thing.__mro__ if _is_ours(base) for member in vars(base)}
+        ours = [base for base in thing.__mro__ if _is_ours(base)]
+        members = {each for base in ours for each in (*vars(base), *inspect.get_annotations(base))}
         for member in members - set(found[name]):
             if member.startswith(("_", "set_")):
                 continue
-            value = getattr(thing, member)
+            value = getattr(thing, member, None)
             is_method = inspect.isfunction(value) or inspect.ismethod(value)
             if not is_method or _is_ours(value):
                 found[f"{name}.{member}"] = _parameters(value) if is_method else {}

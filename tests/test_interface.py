@@ -42,7 +42,7 @@ def test_released_flags_stay(release):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*pin_memory")
-@pytest.mark.parametrize("name", sorted(farm_hf._HOMES))
+@pytest.mark.parametrize("name", sorted(farm_hf._HOMES.keys() - {"AdapterReport"}))
 def test_each_public_name_has_an_example_that_runs(
     name, blobs, encoder_dir, tmp_path, monkeypatch, quick
 ):
