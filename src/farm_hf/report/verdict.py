@@ -94,8 +94,7 @@ def judge(findings: Sequence[Finding], limits: Mapping[str, float]) -> Verdict:
         if graded.role != "detail" or graded.grade == "harm" or own or vouches:
             answers.append(graded)
     if not any(answer.topic == "usefulness" for answer in answers):
-        headline, summary = WORDS.say("no_usefulness"), WORDS.say("usefulness_needs")
-        answers.append(Finding("verdict", "usefulness", "unmeasured", headline, summary))
+        answers.append(_no_usefulness(findings))
     answers.sort(key=lambda answer: (GRADES.index(answer.grade), answer.role != "answer"))
     has_original = any(figure.before for finding in findings for figure in finding.figures)
     decision = _decision(answers, has_original)
@@ -154,6 +153,13 @@ def _under_limits(
             finding, grade="good", headline=headline, summary=summary, detail=finding.summary
         )
     return finding
+
+
+def _no_usefulness(findings: Sequence[Finding]) -> Finding:
+    """Say that no task was scored, and what is known all the same, such as the neighbours kept."""
+    known = [f for f in findings if (f.topic, f.grade) == ("usefulness", "unmeasured")]
+    summary = WORDS.say("usefulness_needs", known[:1])
+    return Finding("verdict", "usefulness", "unmeasured", WORDS.say("no_usefulness"), summary)
 
 
 def _unaccepted(harm: Finding) -> Failure:
