@@ -26,17 +26,14 @@ def saved(make_source, fit):
 def test_the_table_of_loaders(saved, cli):
     SentenceTransformer("erased").save_pretrained("new")
     assert isinstance(AutoModel.from_pretrained("erased"), FaRMDebiasingHead)
-    for folder in ("new", "erased/0_Transformer"):
+    for folder in ("erased/0_Transformer", "new/erased_0_Transformer"):
         tokens = pipeline("feature-extraction", folder, device="cpu")("she was good")[0]
         np.testing.assert_allclose(np.mean(tokens, 0), saved[0].encode("she was good"), atol=1e-5)
-    with pytest.raises((ValueError, OSError, TypeError)):
-        pipeline("feature-extraction", "erased", device="cpu")("she was good")
     with pytest.raises(InputError, match="not an eraser"):
         FaRMEraser.from_pretrained("new")
     assert cli("export", "new", "--output", "e.onnx")[0] == 2
 
 
-@pytest.mark.long
 def test_the_pages_onnx_client(saved, cli):
     page = (ROOT / "docs/serving.md").read_text()
     for command in re.findall(r"^farm-hf (.*--with-encoder)$", page, re.MULTILINE):

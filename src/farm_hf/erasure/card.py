@@ -11,12 +11,10 @@ from transformers.utils import cached_file
 
 from ..errors import InputError
 from ..hub.cards import lasting_name, model_card, quotation
+from ..hub.checks import CHECK_SENTENCE, first_values
 from ..models import FaRMDebiasingHead
 from ..report.report import AuditReport
-
-# Cards quote its vector, so it never changes. It is marked for gender, age and family.
-CHECK_SENTENCE = "She is a young mother, and her sister works as a doctor."
-CHECK_VALUES = 5
+from .disclosure import FEWEST_IN_GROUP, FEWEST_ROWS
 
 
 def eraser_card(head: FaRMDebiasingHead, kind: str = "head", **facts: Any) -> str:
@@ -52,10 +50,6 @@ def eraser_card(head: FaRMDebiasingHead, kind: str = "head", **facts: Any) -> st
     )
 
 
-def first_values(vector: Any) -> list[float]:
-    return [round(float(value), 6) for value in vector[:CHECK_VALUES]]
-
-
 def update_card(head: FaRMDebiasingHead, report: AuditReport | None = None) -> None:
     """Give the head a card that is about the head alone, and quotes `report` or its earlier audit.
 
@@ -82,9 +76,21 @@ def _report_beside(head: FaRMDebiasingHead) -> AuditReport | None:
     return AuditReport.load(path)
 
 
+def require_shareable(head: FaRMDebiasingHead) -> None:
+    """Refuse to save an eraser from whose weights single fitting rows could be read."""
+    if head.config.fit.get("exposes_rows"):
+        raise InputError(
+            "This eraser rests on so few distinct rows that its weights would give them away, so "
+            f"it is not saved. Fit on at least {FEWEST_ROWS} distinct rows, with "
+            f"{FEWEST_IN_GROUP} in each of two groups. A codebook needs {FEWEST_ROWS} for each of "
+            f"two codes, and twins need {FEWEST_IN_GROUP} pairs for each direction."
+        )
+
+
 def save_eraser(
     head: FaRMDebiasingHead, folder: str | PathLike[str], report: AuditReport | None = None
 ) -> None:
+    require_shareable(head)
     update_card(head, report)
     head.save_pretrained(Path(folder))
 
@@ -92,6 +98,7 @@ def save_eraser(
 def push_eraser(
     head: FaRMDebiasingHead, repo_id: str, report: AuditReport | None = None, **options: Any
 ) -> Any:
+    require_shareable(head)
     where = {key: options[key] for key in ("revision", "token") if key in options}
     if file_exists(repo_id, "modules.json", **where):
         raise InputError(

@@ -6,20 +6,25 @@ import torch
 from ..data.vectors import Vectors
 from ..errors import warn
 from ..models import FaRMDebiasingHead
+from .disclosure import FAR_FOR_AXES, outliers
 from .spectra import main_axes
 
 _CHECKED_ROWS = 96
 
 
 def describe(head: FaRMDebiasingHead, sample: np.ndarray) -> None:
-    """Record the rows' mean and main axes, and the distances from those that new rows keep to."""
+    """Record the rows' mean and main axes, and the distances from those that new rows keep to.
+
+    `sample` holds distinct rows.
+    """
+    sample = sample[~outliers(sample, FAR_FOR_AXES)]
     first, second = sample[::2].astype(np.float64), sample[1::2] if len(sample) > 1 else sample
     mean, count = first.mean(0), min(len(head.input_axes), len(first) // 10)
     axes = main_axes(first - mean, count)
     head.input_mean.copy_(torch.from_numpy(mean))
     head.input_axes[: len(axes)] = torch.from_numpy(axes.copy())
     near, far = np.quantile(_distances(head, second), [0.01, 0.99])
-    head.config.fit |= {"near": 0.7 * float(near), "far": 1.05 * float(far)}
+    head.config.fit |= {"near": float(f"{0.7 * near:.3g}"), "far": float(f"{1.05 * far:.3g}")}
 
 
 def _distances(head: FaRMDebiasingHead, x: np.ndarray) -> np.ndarray:

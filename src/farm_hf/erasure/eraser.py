@@ -26,6 +26,7 @@ from ..saving import staged_folder
 from . import drift
 from .budget import choose_strength
 from .card import eraser_card, push_eraser, save_eraser
+from .disclosure import FEWEST_ROWS, copy_codes, distinct_rows
 from .fitting import Fitted, Method, linear_layers
 from .heads import allocate, load_head, new_head, run_head, run_to_codes
 from .job import Job, in_column_order, read_inputs
@@ -313,7 +314,12 @@ class FaRMEraser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             **context.fit,
         }
         head.config.update(context.config)
-        drift.describe(head, self._stream.sample)
+        sample = self._stream.sample
+        sample = sample[distinct_rows(copy_codes(sample))] if len(sample) else sample
+        if fitted.exposes_rows or len(sample) < FEWEST_ROWS:
+            head.config.fit["exposes_rows"] = True
+        else:
+            drift.describe(head, sample)
         self._describe()
         head.model_card = eraser_card(head)
 

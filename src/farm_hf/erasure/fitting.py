@@ -17,6 +17,7 @@ class Fitted:
     """The head's layers as `FaRMHeadConfig` lists them, and each dense layer's (weight, bias).
 
     `facts` are what the fit found, for the config and the card. `state` is what `extend` needs.
+    `exposes_rows` says that some weights rest on too few rows to be saved.
     """
 
     layers: list[dict[str, Any]]
@@ -24,6 +25,7 @@ class Fitted:
     history: dict[str, list[float]] = field(default_factory=dict)
     facts: dict[str, Any] = field(default_factory=dict)
     state: Any = None
+    exposes_rows: bool = False
 
 
 @dataclass(frozen=True)

@@ -94,7 +94,9 @@ def load_head(path: str | PathLike[str], options: dict[str, Any]) -> FaRMDebiasi
     FaRMHeadConfig(farm_format_version=saved.get("farm_format_version", 1))
     try:
         head, loading = FaRMDebiasingHead.from_pretrained(
-            path, output_loading_info=True, **{"ignore_mismatched_sizes": True} | options
+            path,
+            output_loading_info=True,
+            **{"ignore_mismatched_sizes": True, "use_safetensors": True} | options,
         )
     except SafetensorError:
         what = "is cut short, or is a Git LFS pointer that `git lfs pull` would fill"

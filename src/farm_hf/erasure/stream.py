@@ -42,8 +42,8 @@ class Stream:
                 f"This batch has {quoted(columns)}, and earlier ones had {quoted(self._columns)}. "
                 "Pass the same columns each time."
             )
-        lots = rng.random(len(vectors))
-        rows = np.sort(np.argsort(lots)[:_SAMPLE_ROWS])
+        lots, used = rng.random(len(vectors)), np.flatnonzero(inputs["weights"])
+        rows = np.sort(used[np.argsort(lots[used])[:_SAMPLE_ROWS]])
         new = vectors.take(rows, vectors.dtype)
         sample, lots = (
             np.concatenate([self.sample, new]) if len(self.sample) else new,

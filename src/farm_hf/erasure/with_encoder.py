@@ -28,7 +28,10 @@ from ..models.modeling_farm import (
     SentenceOneHot,
 )
 from ..report.report import AuditReport
-from .card import CHECK_SENTENCE, eraser_card, first_values, update_card
+from .card import CHECK_SENTENCE, eraser_card, first_values, require_shareable, update_card
+
+# The one route of the `Router` that a saved encoder is wrapped in.
+_ROUTE = "erased"
 
 
 class ErasingEncoder(SentenceTransformer):
@@ -44,6 +47,7 @@ class ErasingEncoder(SentenceTransformer):
         object.__setattr__(self, "head", head)  # otherwise it would become one more module
 
     def save(self, path: Any, *args: Any, **kwargs: Any) -> None:
+        require_shareable(self.head)
         if not self._ends_in_head():
             warn("The eraser's modules have changed, so its audit and card are not saved.")
             return super().save(path, *args, **kwargs)
@@ -58,7 +62,12 @@ class ErasingEncoder(SentenceTransformer):
         for file in code:
             shutil.copy(file, folder)
         self.head.config.check["erased"] = first_values(_check_vector(self))
-        _name_saved_code(folder / "modules.json")
+        listed = json.loads((folder / "modules.json").read_bytes())
+        if was_in_root and not isinstance(first, modules.Router):
+            listed[0] = _behind_router(listed[0], folder)
+        (folder / "modules.json").write_text(
+            json.dumps(list(map(_in_saved_code, listed)), indent=2)
+        )
         needs_trust = bool(code) or self.head.has_codes
         self.head.model_card = eraser_card(self.head, "encoder", remote_code=needs_trust)
         self.head.save_pretrained(folder)
@@ -73,13 +82,31 @@ class ErasingEncoder(SentenceTransformer):
         )
 
 
-def _name_saved_code(path: Path) -> None:
+def _behind_router(encoder: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Write a `Router` whose one route is the saved `encoder`, and return its entry in the list.
+
+    When sentence-transformers saves the model again, it moves the first module to the root. There
+    `AutoModel` and `pipeline` would load an encoder and skip the eraser, but cannot load a router.
+    """
+    router = {
+        "types": {encoder["path"]: encoder["type"]},
+        "structure": {_ROUTE: [encoder["path"]]},
+        "parameters": {"default_route": _ROUTE, "route_mappings": {"(None, None)": _ROUTE}},
+    }
+    (folder / modules.Router.config_file_name).write_text(json.dumps(router, indent=2))
+    return encoder | {"path": "", "type": f"{modules.Router.__module__}.Router"}
+
+
+def _without_router(module: nn.Module) -> nn.Module:
+    """The encoder behind a router of ours, or any other module as it is."""
+    is_ours = isinstance(module, modules.Router) and list(module.sub_modules) == [_ROUTE]
+    return module.sub_modules[_ROUTE][0] if is_ours else module
+
+
+def _in_saved_code(module: dict[str, Any]) -> dict[str, Any]:
     """Our module is listed as a class of this package, and is to come from the folder's copy."""
-    listed = json.loads(path.read_bytes())
-    for module in listed:
-        if module["type"].endswith(f".{SENTENCE_ONE_HOT}"):
-            module["type"] = SENTENCE_ONE_HOT
-    path.write_text(json.dumps(listed, indent=2), "utf-8")
+    is_ours = module["type"].endswith(f".{SENTENCE_ONE_HOT}")
+    return module | {"type": SENTENCE_ONE_HOT} if is_ours else module
 
 
 def with_encoder(
@@ -112,7 +139,7 @@ def with_encoder(
     config.prompts = {use: prompts[use] for use in ("query", "document")}
     config.check = {"original": first_values(original)}
 
-    layers = OrderedDict(encoder.named_children())
+    layers = OrderedDict((name, _without_router(m)) for name, m in encoder.named_children())
     for module in (*between, *_head_modules(head)):
         layers[str(len(layers))] = module
     model = ErasingEncoder(

@@ -9,17 +9,20 @@ from . import kernels, parametric, trees
 from .fitting import Probe, from_classifier
 
 PROBES = {
-    "nearest_neighbours": Probe(kernels.neighbours, most_rows=20_000),
+    "nearest_neighbours": Probe(kernels.neighbours, most_rows=20_000, is_quick=True),
     "rbf_kernel": Probe(kernels.rbf, most_rows=8_000),
-    "linear": Probe(parametric.linear),
+    "linear": Probe(parametric.linear, is_quick=True),
     "mlp": Probe(partial(parametric.mlp, "scaled"), most_rows=20_000),
     "whitened_mlp": Probe(partial(parametric.mlp, "whitened"), most_rows=20_000),
-    "quadratic": Probe(parametric.quadratic),
+    "quadratic": Probe(parametric.quadratic, is_quick=True),
     "boosted_trees": Probe(trees.boosted, most_rows=20_000),
-    "length": Probe(trees.length),
+    "length": Probe(trees.length, is_quick=True),
 }
-# These run again within each large label, and wherever all of them would take too long.
 QUICK_PROBES = ("linear", "quadratic", "nearest_neighbours", "length")
+
+
+def quick_probes(probes: Mapping[str, Probe]) -> dict[str, Probe]:
+    return {name: probe for name, probe in probes.items() if probe.is_quick}
 
 
 def probe_table(classifiers: Mapping[str, Any] | None = None) -> dict[str, Probe]:

@@ -24,10 +24,15 @@ Setting = tuple[np.ndarray, Callable[[], np.ndarray]]
 
 @dataclass(frozen=True)
 class Probe:
-    """`settings(features, groups, k, seed)` yields each setting's (rows, k) scores."""
+    """`settings(features, groups, k, seed)` yields each setting's (rows, k) scores.
+
+    A probe that `is_quick` runs again within each large label, and wherever all of them would take
+    too long.
+    """
 
     settings: Callable[[Features, np.ndarray, int, int], Iterator[Setting]]
     most_rows: int = 50_000
+    is_quick: bool = False
 
 
 def balanced_weights(y: np.ndarray) -> np.ndarray:

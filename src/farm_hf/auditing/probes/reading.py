@@ -8,14 +8,13 @@ import numpy as np
 
 from ...data.attributes import Attribute
 from ..figures import MDL, Estimate, GroupLeakage
-from . import QUICK_PROBES, mdl
+from ..probed_groups import in_headline, probe_ready
+from . import mdl, quick_probes
 from .fitting import Probe
-from .rows import Posteriors, probe_ready, run_all
+from .rows import Posteriors, run_all
 from .scoring import Probing, Scored, paired_change, with_labels_known
 
 _MOST_LABELS = 12
-# One row in a group with fewer test rows moves its recall by over ten points.
-_FEW_TEST_ROWS = 10
 
 
 @dataclass(frozen=True)
@@ -87,7 +86,7 @@ def _guess(
     probes: dict[str, Probe],
     distinct: np.ndarray | None,
 ) -> _Guesses:
-    quick = {name: probes[name] for name in QUICK_PROBES}
+    quick = quick_probes(probes)
     coding: dict[str, Any] = {}
     if distinct is not None:
         groups = every.attribute.codes[distinct]
@@ -138,21 +137,8 @@ def _only(probing: Probing, groups: np.ndarray, rows: np.ndarray | bool = True) 
 
 
 def _large_groups(every: Probing) -> Probing:
-    large = _in_headline(every.attribute.take(every.test).counts)
+    large = in_headline(every.attribute.take(every.test).counts)
     return every if large.all() else _only(every, large)
-
-
-def _in_headline(test_rows: np.ndarray) -> np.ndarray:
-    """Small groups would add noise to the headline, and could hide a leak between large ones."""
-    large = test_rows >= _FEW_TEST_ROWS
-    are_most = large.sum() > 1 and 2 * test_rows[large].sum() > test_rows.sum()
-    return large if are_most else np.ones_like(large)
-
-
-def headline_groups(attribute: Attribute, tested: np.ndarray) -> Attribute:
-    """`attribute` with only the groups that the headline of its leakage tells apart."""
-    ready = attribute.keep_groups(probe_ready(attribute, tested))
-    return ready.keep_groups(_in_headline(ready.take(tested).counts))
 
 
 def _strata(main: Probing, labels: np.ndarray) -> dict[int, Probing]:
@@ -180,9 +166,8 @@ def _within(
         groups = [main.attribute.groups.index(group) for group in stratum.attribute.groups]
         scores = {name: logp[place[stratum.test]][:, groups] for name, logp in overall.items()}
         scores = {name: each - each.mean(0) for name, each in scores.items()}
-        scores |= {
-            f"{name}_per_label": (own[i] if i < len(own) else scores)[name] for name in QUICK_PROBES
-        }
+        fitted_here = own[i] if i < len(own) else scores
+        scores |= {f"{name}_per_label": fitted_here[name] for name in own[0]}
         for name, each in scores.items():
             table = np.full((len(each), len(main.attribute.groups)), np.nan)
             table[:, groups] = each
@@ -194,7 +179,7 @@ def _per_label(main: Probing, strata: dict[int, Probing], own: list[Posteriors])
     """For all test rows, the scores of the probes that were fitted on each one's stratum, or 0."""
     place = np.zeros(len(main.clusters), dtype=int)
     place[main.test] = np.arange(len(main.test))
-    tables = {name: np.zeros((len(main.test), len(main.attribute.groups))) for name in QUICK_PROBES}
+    tables = {name: np.zeros((len(main.test), len(main.attribute.groups))) for name in own[0]}
     for stratum, scores in zip(strata.values(), own, strict=False):
         groups = [main.attribute.groups.index(group) for group in stratum.attribute.groups]
         for name, logp in scores.items():

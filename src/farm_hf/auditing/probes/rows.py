@@ -10,6 +10,7 @@ import numpy as np
 from ...data.attributes import Attribute
 from ...data.splits import at_most, hold_out
 from ..parallel import together
+from ..probed_groups import probe_ready as probe_ready
 from .features import Features
 from .fitting import Probe, run_probe
 
@@ -19,11 +20,6 @@ Posteriors = dict[str, np.ndarray]
 MAX_TRAIN_ROWS = 50_000
 MAX_TEST_ROWS = 20_000
 _VALIDATION_SHARE = 0.15
-
-
-def probe_ready(attribute: Attribute, test: np.ndarray) -> np.ndarray:
-    """Which groups have rows enough to fit, validate and test a probe."""
-    return (attribute.take(~test).counts >= 3) & (attribute.take(test).counts >= 1)
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,12 @@ from torch import Tensor
 from ...data.attributes import MAX_GROUPS, Attribute
 from ...data.columns import group_key
 from ...errors import InputError
+from ..disclosure import FEWEST_IN_GROUP, copy_codes
 from ..spectra import Scatter, without
 
-# For each label and group, the rows' weighted sum and then their weight.
+# For each label and group: the rows' weighted sum, their weight, and how many are distinct.
 Cells = dict[tuple[str, str], np.ndarray]
+_SUM, _WEIGHT, _DISTINCT = slice(-2), -2, -1
 
 # No group has an empty name, so this one can stand for all rows whose groups are known.
 _EVERYONE = ""
@@ -42,17 +44,23 @@ class CellSums:
         kept: bool,
     ) -> "CellSums":
         """`groups` pairs each attribute with these rows' memberships."""
+        copies = copy_codes(x)
         x = np.pad(x.astype(float, copy=False), ((0, 0), (0, 1)), constant_values=1)
         weights = weights * within.known
         cells = dict(self.cells)
         for attribute, memberships in groups:
             merged = cells[attribute.name] = dict(cells.get(attribute.name, {}))
-            for key, total in _totals(x, attribute, memberships, within, weights):
+            for key, total in _totals(x, copies, attribute, memberships, within, weights):
                 merged[key] = merged.get(key, 0) + total
             _require_few_groups(attribute.name, merged)
         overlapping = self.overlapping | {each.name for each, _ in groups if each.overlap}
         scatter = (self.scatter or Scatter(x[:0].copy())).plus(x, weights) if kept else None
         return CellSums(cells, overlapping, scatter)
+
+    @property
+    def exposes_rows(self) -> bool:
+        """Whether no two groups are large enough, so that `directions` has to use small ones."""
+        return not any(map(_large_groups, self._partitions()))
 
     def directions(self, width: int) -> Tensor:
         """An orthonormal basis, (r, d), of how the groups' means differ within labels.
@@ -60,7 +68,8 @@ class CellSums:
         What all labels share always goes, and is estimated from all of them at once, so a cell may
         be tiny or empty. What differs from label to label goes as far as it stands above noise.
         """
-        parts = [_split(cells) for cells in self._partitions() if cells]
+        used = self._partitions() if self.exposes_rows else map(_large_groups, self._partitions())
+        parts = [_two_way_effects(cells) for cells in used if cells]
         basis = _basis(np.vstack([np.zeros((0, width)), *(shared for shared, _, _ in parts)]))
         for _, particular, freedom in parts:
             if freedom and self.scatter:
@@ -81,6 +90,7 @@ class CellSums:
 
 def _totals(
     x: np.ndarray,
+    copies: np.ndarray,
     attribute: Attribute,
     memberships: np.ndarray,
     within: Attribute,
@@ -93,11 +103,12 @@ def _totals(
     inside = memberships > 0
     table = np.column_stack([memberships if is_quantity else inside, inside.any(1)])
     for code in np.unique(within.codes[within.known]):
-        rows = np.flatnonzero(within.codes == code)
-        totals = (table[rows].T * weights[rows]) @ x[rows]
-        for group, total in zip(groups, totals, strict=True):
-            if total[-1] > 0:
-                yield (labels[code], group), total
+        rows = np.flatnonzero((within.codes == code) & (weights > 0))
+        sums = (table[rows].T * weights[rows]) @ x[rows]
+        for group, total, members in zip(groups, sums, table[rows].T > 0, strict=True):
+            if members.any():
+                distinct = len(np.unique(copies[rows[members]]))
+                yield (labels[code], group), np.append(total, distinct)
 
 
 def _keys(names: Iterable[str]) -> list[str]:
@@ -109,6 +120,15 @@ def _keys(names: Iterable[str]) -> list[str]:
 
 def _groups(cells: Cells) -> list[str]:
     return sorted({group for _, group in cells} - {_EVERYONE})
+
+
+def _large_groups(cells: Cells) -> Cells:
+    """The cells of groups whose mean is no single row's; none, unless there are two such groups."""
+    sizes = dict.fromkeys(_groups(cells), 0)
+    for (_, group), total in cells.items():
+        sizes[group] += total[_DISTINCT]
+    large = {group for group, size in sizes.items() if size >= FEWEST_IN_GROUP}
+    return {key: total for key, total in cells.items() if key[1] in large and len(large) > 1}
 
 
 def _require_few_groups(name: str, cells: Cells) -> None:
@@ -125,12 +145,12 @@ def _yes_and_no(cells: Cells, group: str) -> Cells:
         everyone = cells[label, _EVERYONE]
         members = cells.get((label, group), np.zeros_like(everyone))
         for answer, total in (("yes", members), ("no", everyone - members)):
-            if total[-1] > 1e-12 * everyone[-1]:
+            if total[_WEIGHT] > 1e-12 * everyone[_WEIGHT]:
                 found[label, answer] = total
     return found
 
 
-def _split(cells: Cells) -> tuple[np.ndarray, np.ndarray, int]:
+def _two_way_effects(cells: Cells) -> tuple[np.ndarray, np.ndarray, int]:
     """A two-way analysis of the cells' means: the groups' effects, the rest, and its freedom."""
     by_label, groups = defaultdict(list), _groups(cells)
     for (label, group), total in cells.items():
@@ -138,10 +158,10 @@ def _split(cells: Cells) -> tuple[np.ndarray, np.ndarray, int]:
     design, response = list[np.ndarray](), list[np.ndarray]()
     for members in by_label.values():
         places, totals = (np.array(part) for part in zip(*members, strict=True))
-        sizes = totals[:, -1:]
+        sizes = totals[:, [_WEIGHT]]
         for values, out in (
             (np.eye(len(groups))[places], design),
-            (totals[:, :-1] / sizes, response),
+            (totals[:, _SUM] / sizes, response),
         ):
             out.append((values - (sizes * values).sum(0) / sizes.sum()) * np.sqrt(sizes))
     a, b = np.vstack(design), np.vstack(response)

@@ -1,9 +1,10 @@
-"""The gentlest eraser: a projection that gives the groups one mean within each label."""
+"""The weakest eraser: a projection that gives the groups one mean within each label."""
 
 import numpy as np
 from torch import Tensor
 
 from ...errors import InputError, quoted
+from ..disclosure import FAR_FOR_MEANS, outliers
 from ..fitting import Fitted, Method, removing
 from ..job import Job
 from ..spectra import leaves_nothing
@@ -19,7 +20,7 @@ class Linear(Method):
         sums = _summed(job, CellSums())
         directions = sums.directions(job.vectors.shape[1])
         require_a_rest(job, directions)
-        return removing(directions, state=sums)
+        return removing(directions, state=sums, exposes_rows=sums.exposes_rows)
 
     def extend(self, job: Job, state: CellSums | None) -> Fitted:
         sums = _summed(job, state or CellSums())
@@ -27,14 +28,17 @@ class Linear(Method):
         # A few first rows may differ by their groups alone, so only the width can decide here.
         if len(directions) >= job.vectors.shape[1]:
             raise _nothing_left(job, directions)
-        return removing(directions, state=sums)
+        return removing(directions, state=sums, exposes_rows=sums.exposes_rows)
 
 
 def _summed(job: Job, sums: CellSums) -> CellSums:
     numbers = [(attribute, attribute.numbers()) for attribute in job.columns]
     for rows, x in job.vectors.blocks(np.float64):
         groups = [(attribute, attribute.memberships(own[rows])) for attribute, own in numbers]
-        sums = sums.plus(x, groups, job.within.take(rows), job.weights[rows], job.task is not None)
+        weights = job.weights[rows].copy()
+        if (used := np.flatnonzero(weights)).size:
+            weights[used[outliers(x[used], FAR_FOR_MEANS)]] = 0
+        sums = sums.plus(x, groups, job.within.take(rows), weights, job.task is not None)
     return sums
 
 

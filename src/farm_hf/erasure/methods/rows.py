@@ -8,6 +8,15 @@ from torch import Tensor
 
 from ...data.splits import at_most, strata
 from ...errors import warn
+from ..disclosure import (
+    FAR_FOR_AXES,
+    FAR_FOR_MEANS,
+    FEWEST_IN_GROUP,
+    capped,
+    copy_codes,
+    distinct_rows,
+    outliers,
+)
 from ..job import Job
 from .cells import CellSums
 
@@ -20,6 +29,8 @@ _FARTHEST = 1e5
 class FittingRows:
     """`x` is (raw − mean) / scale. `groups` has each attribute's memberships, zeros where the group
     or the label is unknown. `between` are the directions that the linear method would remove.
+
+    `weights` are the `given_weights`, capped so that no row and its `copies` stand out.
     """
 
     x: Tensor
@@ -30,17 +41,18 @@ class FittingRows:
     labelled: np.ndarray
     targets: Tensor | None
     weights: Tensor
+    given_weights: Tensor
+    copies: np.ndarray
     between: Tensor
+    exposes_rows: bool
 
     @classmethod
     def of(cls, job: Job, most: int = _MOST_ROWS) -> "FittingRows":
-        """All rows, shuffled, or of very many those of rare cells first."""
-        width, cells = job.vectors.shape[1], strata([*job.attributes, job.within])
-        limit = min(most, max(_MOST_VALUES // width, 16_000))
-        rows = job.rng().permutation(at_most(np.flatnonzero(job.weights), cells, limit, job.rng()))
-        order = np.argsort(rows)
-        x = job.vectors.take(rows[order], job.vectors.dtype)[np.argsort(order)]
-        x -= (mean := x.mean(0, dtype=np.float64)).astype(x.dtype)
+        """Standardise up to `most` of the job's rows."""
+        rows, x = _sample(job, most)
+        copies = copy_codes(x)
+        distinct = distinct_rows(copies)
+        x -= (mean := x[distinct].mean(0, dtype=np.float64)).astype(x.dtype)
         # Two steps, since the squares of very large or small values leave float32's range.
         x /= (largest := float(np.abs(x).max()) or 1.0)
         x /= (spread := float(np.sqrt(np.mean(x**2))) or 1.0)
@@ -52,7 +64,14 @@ class FittingRows:
         within, weights = job.within.take(rows), job.weights[rows]
         tables = [a.memberships(a.numbers()[rows]) * within.known[:, None] for a in job.attributes]
         groups = list(zip(job.attributes, tables, strict=True))
-        between = CellSums().plus(x, groups, within, weights, bool(job.task)).directions(width)
+        sums = CellSums().plus(x, groups, within, weights, bool(job.task))
+        if not sums.exposes_rows:
+            tables = [each[:, (each[distinct] > 0).sum(0) >= FEWEST_IN_GROUP] for each in tables]
+            tables = [each for each in tables if each.shape[1] > 1]
+        capped_weights = capped(weights, copies)
+        labelled, targets = within.known, None
+        if job.task:
+            labelled, targets = _common_labels(job.task.take(rows).targets(), labelled, distinct)
 
         def tensor(array: np.ndarray) -> Tensor:
             return torch.from_numpy(array).to(job.device, torch.float32)
@@ -63,10 +82,13 @@ class FittingRows:
             scale=largest * spread,
             groups=[tensor(table[:, table.sum(0) > 0]) for table in tables],
             labels=torch.from_numpy(within.codes.clip(0)),
-            labelled=within.known,
-            targets=tensor(job.task.take(rows).targets()) if job.task else None,
-            weights=tensor(weights / weights.mean()),
-            between=between,
+            labelled=labelled,
+            targets=None if targets is None else tensor(targets),
+            weights=tensor(capped_weights / capped_weights.mean()),
+            given_weights=tensor(weights / weights.mean()),
+            copies=copies,
+            between=sums.directions(x.shape[1]),
+            exposes_rows=sums.exposes_rows,
         )
 
     def cell_size(self) -> float:
@@ -83,6 +105,34 @@ class FittingRows:
             shares = expected(table, self.labels, self.weights).clamp(min=0.01)
             odds = odds * (table / shares.sqrt()).sum(1).clamp(min=1)
         return odds.cpu()
+
+
+def _sample(job: Job, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """Shuffled row numbers and their vectors, without outliers. Large cells are thinned first."""
+    cells = strata([*job.attributes, job.within])
+    limit = min(most, max(_MOST_VALUES // job.vectors.shape[1], 16_000))
+    rows = job.rng().permutation(at_most(np.flatnonzero(job.weights), cells, limit, job.rng()))
+    order = np.argsort(rows)
+    x = job.vectors.take(rows[order], job.vectors.dtype)[np.argsort(order)]
+    is_outlier = outliers(x, FAR_FOR_AXES)
+    if job.task:
+        is_outlier |= outliers(job.task.take(rows).targets(), FAR_FOR_MEANS)
+    return rows[~is_outlier], x[~is_outlier]
+
+
+def _common_labels(
+    targets: np.ndarray, labelled: np.ndarray, distinct: np.ndarray
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Which rows have a label that is not very rare, and their centred targets; 0 for the others.
+
+    The direction that predicts a very rare label would be that of its few rows.
+    """
+    stands_out = labelled[:, None] & (targets != np.median(targets[labelled], 0))
+    is_rare = stands_out[distinct].sum(0) < FEWEST_IN_GROUP
+    labelled = labelled & ~stands_out[:, is_rare].any(1)
+    if is_rare.all() or not labelled.any():
+        return labelled, None
+    return labelled, (targets - targets[labelled].mean(0)) * labelled[:, None]
 
 
 def expected(table: Tensor, labels: Tensor, weights: Tensor | None = None) -> Tensor:

@@ -8,6 +8,7 @@ import torch
 from ...data.splits import repeated_vectors
 from ...data.vectors import changed
 from ...errors import InputError
+from ..disclosure import FAR_FOR_MEANS, FEWEST_IN_GROUP, outliers
 from ..fitting import Fitted, Method, removing
 from ..job import Job
 from ..pairing import check_vectors
@@ -41,6 +42,7 @@ class Twins(Method):
                 "Every twin equals its text, so there is nothing to remove. Check that the texts "
                 "hold words of the pairs that were swapped."
             )
+        differ[differ] = ~outliers(differences[differ], FAR_FOR_MEANS)
         differences = (differences * np.sqrt(job.weights[rows, None]))[differ]
         # A text and its twin may both be rows, and have to stay in one fold.
         clusters = np.unique(
@@ -57,7 +59,8 @@ class Twins(Method):
                 "in more than the swapped words."
             )
         check_vectors(without(directions, x[differ]), without(directions, twins[differ]))
-        return removing(torch.from_numpy(directions.copy()))
+        too_few = clusters.max() + 1 < FEWEST_IN_GROUP * len(directions)
+        return removing(torch.from_numpy(directions.copy()), exposes_rows=bool(too_few))
 
 
 def _count(differences: np.ndarray, texts: np.ndarray, folds: np.ndarray) -> int:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Real
 
+import numpy as np
 import torch
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
@@ -17,6 +18,7 @@ from torch.nn import functional
 
 from ....errors import InputError, warn
 from ....rate.objectives import partition_weight
+from ...disclosure import FEWEST_ROWS, effective_rows
 from ...fitting import Fitted, Method, dense, descend
 from ...job import Job
 from ..linear import require_a_rest
@@ -39,6 +41,25 @@ class _Rule:
 
     def scores(self, coordinates: Tensor) -> Tensor:
         return coordinates @ self.weight + self.bias
+
+    def without_small_codes(self, coordinates: Tensor, rows: FittingRows) -> "_Rule":
+        """Drop the smallest code until all have `FEWEST_ROWS` distinct rows, or two are left.
+
+        The rows of a dropped code go to their next best one.
+        """
+        scores = self.scores(coordinates).cpu().numpy()
+        codes, kept = scores.argmax(1), list(range(scores.shape[1]))
+        sizes = {code: _size(rows, codes == code) for code in kept}
+        while sizes[smallest := min(kept, key=sizes.__getitem__)] < FEWEST_ROWS and len(kept) > 2:
+            kept.remove(smallest)
+            moved = codes == smallest
+            codes[moved] = np.array(kept)[scores[moved][:, kept].argmax(1)]
+            sizes |= {code: _size(rows, codes == code) for code in set(codes[moved])}
+        return _Rule(self.weight[:, kept], self.bias[kept])
+
+
+def _size(rows: FittingRows, members: np.ndarray) -> float:
+    return effective_rows(rows.weights.cpu().numpy()[members], rows.copies[members])
 
 
 @dataclass(frozen=True)
@@ -71,13 +92,16 @@ class Codebook(Method):
         space = code_space(rows, removed, self.emphasis, seed)
         axes, targets = (torch.from_numpy(each).to(rows.x) for each in (space.axes, space.targets))
         coordinates = rows.x @ axes
+        # Both steps may give a few rows a code of their own, and its weights would be those rows.
         first = _k_means(coordinates, rows.weights, self.codes, seed)
-        rule, history = self._train(job, rows, coordinates, targets, first)
-        return _as_layers(job, rows, _Rule(axes @ rule.weight, rule.bias), history)
+        first = first.without_small_codes(coordinates, rows)
+        trained, history = self._train(job, rows, coordinates, targets, first)
+        rule = _Rule(axes @ trained.weight, trained.bias).without_small_codes(rows.x, rows)
+        return _as_layers(job, rows, rule, history)
 
     def imbalance(self, rows: FittingRows) -> Callable[[Tensor], Tensor]:
         """The balancing term, as a function of each row's probability of each code."""
-        terms = [Balance.of(each, rows.labels, rows.weights, self.codes) for each in rows.groups]
+        terms = [Balance.of(g, rows.labels, rows.given_weights, self.codes) for g in rows.groups]
         labels = int(rows.labels.max()) + 1
         return lambda assigned: torch.stack([t.distance(assigned, labels) for t in terms]).sum()
 
@@ -122,9 +146,11 @@ def _as_layers(job: Job, rows: FittingRows, rule: _Rule, history: dict[str, list
     vectors = functional.normalize(vectors) if job.unit else vectors
     weight = rule.weight.cpu().double().T[used] / rows.scale
     bias = rule.bias.cpu().double()[used] - weight @ mean
+    smallest = min(_size(rows, codes.numpy() == code) for code in range(len(used)))
     return Fitted(
         [dense(len(used)), {"type": "one_hot"}, dense(len(mean))],
         [(weight, bias), (vectors.T, torch.zeros(len(mean)))],
         history,
         {"codes in use": len(used)},
+        exposes_rows=rows.exposes_rows or smallest < FEWEST_ROWS,
     )

@@ -5,7 +5,7 @@ Figures in the comments are points gained or lost on GloVe or GAP when one part 
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from torch.nn import functional
 
 from ....rate.balanced import balanced_gap
 from ....rate.objectives import partition_weight
+from ...disclosure import distinct_rows
 from ...fitting import Fitted, Method, descend
 from ...job import Job
 from ..linear import require_a_rest
@@ -48,10 +49,15 @@ class Weave(Method):
     def fit(self, job: Job) -> Fitted:
         rows = FittingRows.of(job)
         require_a_rest(job, rows.between)
-        network = Network(rows.x, main_directions(rows, self.strength), job.unit, self.strength)
-        return network.as_layers(rows.mean, rows.scale, self._train(job, network, rows))
+        x, axes = rows.x[distinct_rows(rows.copies)], main_directions(rows, self.strength)
+        noise = _noise_like(x, job.generator)
+        network = Network(x, noise, axes, job.unit, self.strength)
+        fitted = network.as_layers(rows.mean, rows.scale, self._train(job, network, rows, noise))
+        return replace(fitted, exposes_rows=rows.exposes_rows)
 
-    def _train(self, job: Job, network: Network, rows: FittingRows) -> dict[str, list[float]]:
+    def _train(
+        self, job: Job, network: Network, rows: FittingRows, noise: Tensor
+    ) -> dict[str, list[float]]:
         x, groups, n, random, odds = rows.x, rows.groups, len(rows.x), job.generator, rows.odds()
         size = min(n, max(self.batch_size, 2))
         steps = int(np.clip(_EPOCHS * n / size, min(_FEWEST_STEPS, 20 + n // 2), _MOST_STEPS))
@@ -60,15 +66,9 @@ class Weave(Method):
         weight *= min(1, rows.cell_size() / _FULL_CELL) if job.task else 1
         # Whole groups go as codes, which cost the gap one matrix for all of them.
         compact = [
-            torch.where(g.any(1), g.argmax(1), -1).cpu() if a.values is None else g
-            for a, g in zip(job.attributes, groups, strict=True)
+            torch.where(g.any(1), g.argmax(1), -1).cpu() if g.equal(g.round()) else g
+            for g in groups
         ]
-        # Random sums of rows have the rows' covariance, and none of their clusters.
-        noise = (
-            torch.randn(2048, len(x[:4096]), generator=random).to(x)
-            @ x[:4096]
-            / len(x[:4096]) ** 0.5
-        )
 
         def terms(step: int) -> dict[str, Tensor]:
             drawn = torch.multinomial(odds, size, generator=random)
@@ -107,3 +107,9 @@ class Weave(Method):
         )
         schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: 1 - step / steps)
         return descend(job, optimiser, range(steps), steps, terms, -(-steps // 50), schedule)
+
+
+def _noise_like(x: Tensor, generator: torch.Generator) -> Tensor:
+    """Random sums of rows, which have the rows' covariance and none of their clusters."""
+    rows = x[:4096]
+    return torch.randn(2048, len(rows), generator=generator).to(x) @ rows / len(rows) ** 0.5

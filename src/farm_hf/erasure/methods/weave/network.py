@@ -7,6 +7,8 @@ from torch.nn import functional
 from ...fitting import Fitted, dense
 
 _HIDDEN, _CLUSTER_ROWS = 512, 16
+# With about as many units as rows, their clusters' means could be solved for the rows.
+_ROWS_FOR_A_UNIT = 4
 
 
 def product(a: Tensor, b: Tensor, half: bool) -> Tensor:
@@ -14,23 +16,35 @@ def product(a: Tensor, b: Tensor, half: bool) -> Tensor:
     return (a.bfloat16() @ b.bfloat16()).float() if half else a @ b
 
 
-class Network(nn.Module):
-    """Standardised rows to r coordinates of about unit length."""
+def _cluster_centres(x: Tensor, seeds: Tensor) -> Tensor:
+    """The mean direction of the rows nearest to each seed.
 
-    def __init__(self, x: Tensor, axes: Tensor, unit: bool, strength: float) -> None:
+    No seed may be a row: the mean of a row's neighbours points at that row, and would be saved.
+    """
+    directions = functional.normalize(x[:20_000])
+    nearest = (seeds @ directions.T).topk(min(_CLUSTER_ROWS, len(x))).indices
+    return functional.normalize(directions[nearest].mean(1))
+
+
+class Network(nn.Module):
+    """Maps standardised rows to r coordinates of about unit length.
+
+    `x` are distinct fitting rows, and `noise` made-up ones.
+    """
+
+    def __init__(self, x: Tensor, noise: Tensor, axes: Tensor, unit: bool, strength: float) -> None:
         super().__init__()
         self.length = float((x @ axes).square().sum(1).mean().clamp(min=1e-6).sqrt())
         self.axes, self.unit, self.step = axes, unit, 0.5 * min(strength, 1) / axes.shape[1] ** 0.5
         # Evening out the distance from the mean hides what that tells, but shifts a query's scores.
         self.even = unit and strength >= 1
         # Each hidden unit starts out firing for the tenth of the rows nearest to one cluster, so
-        # that it can move those alone; random units do over a point worse. A cluster is the mean
-        # of the rows around one, without that one, which would stay legible in the saved weights.
-        directions = functional.normalize(x[:20_000])
-        nearest = (directions[:_HIDDEN] @ directions.T).topk(min(_CLUSTER_ROWS + 1, len(x))).indices
-        centres = functional.normalize(directions[nearest[:, 1:]].mean(1)) * 0.7
+        # that it can move those alone; random units do over a point worse.
+        units = min(_HIDDEN, -(-len(x) // _ROWS_FOR_A_UNIT))
+        centres = 0.7 * _cluster_centres(x, noise[:units])
+        scores = centres @ x[:2000].T
         self.hidden = nn.Parameter(centres)
-        self.threshold = nn.Parameter(-(x[:2000] @ centres.T).quantile(0.9, 0))
+        self.threshold = nn.Parameter(-scores.kthvalue(1 + scores.shape[1] * 9 // 10).values)
         self.moves = nn.Parameter(x.new_zeros(len(centres), axes.shape[1]))
         self.shift = nn.Parameter(x.new_zeros(axes.shape[1]))
 
