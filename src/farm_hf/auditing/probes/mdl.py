@@ -11,10 +11,10 @@ from ...data.groups import read_attributes
 from ...data.tasks.learners import logistic
 from ...data.vectors import moderate, read_whole
 from ...errors import InputError
-from ..figures import MDL
 from .features import Features
 from .fitting import log_probabilities
 from .parametric import network
+from .results import MDL
 
 BLOCK_ENDS = (0.001, 0.002, 0.004, 0.008, 0.016, 0.032, 0.0625, 0.125, 0.25, 0.5, 1.0)
 MAX_ROWS = 20_000

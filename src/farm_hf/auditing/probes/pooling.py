@@ -7,8 +7,8 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from ...data.splits import at_most
-from ..figures import Pooled
 from ..statistics.bootstrap import permutation_threshold, shuffles
+from .results import Pooled
 from .rows import Posteriors, ProbeRows
 
 POOL_SIZE = 10

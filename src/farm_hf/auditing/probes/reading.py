@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from ...data.attributes import Attribute
-from ..figures import MDL, Estimate, GroupLeakage
+from ..estimates import Estimate
 from ..probed_groups import in_headline, probe_ready
 from . import mdl, quick_probes
 from .fitting import Probe
+from .results import MDL, GroupLeakage
 from .rows import Posteriors, run_all
 from .scoring import Probing, Scored, paired_change, with_labels_known
 

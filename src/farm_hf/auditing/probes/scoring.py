@@ -7,7 +7,7 @@ from scipy.special import softmax
 from scipy.stats import norm
 from sklearn.metrics import r2_score
 
-from ..figures import Estimate, GroupLeakage, Leakage, ProbeScore
+from ..estimates import Estimate
 from ..statistics.bootstrap import (
     Resampler,
     best_estimate,
@@ -15,6 +15,7 @@ from ..statistics.bootstrap import (
     permutation_threshold,
     shuffles,
 )
+from .results import GroupLeakage, Leakage, ProbeScore
 from .rows import Posteriors, ProbeRows
 
 # How often an attribute that is not there may be found. A little under one in twenty, as shuffles
