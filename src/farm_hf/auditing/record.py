@@ -16,7 +16,7 @@ _invocation: ContextVar[tuple[str, list[str]] | None] = ContextVar("invocation",
 
 @contextmanager
 def invoked(command: str, files: list[str]) -> Iterator[None]:
-    """Reports that are made in the block record this command, and the hashes of these files."""
+    """Let the reports that are made in the block record this command and these files' hashes."""
     token = _invocation.set((command, files))
     try:
         yield
@@ -25,7 +25,7 @@ def invoked(command: str, files: list[str]) -> Iterator[None]:
 
 
 def new_record(call: str, arrays: Iterable[np.ndarray]) -> dict[str, str]:
-    """`arrays` are the numbers that were measured, in their order."""
+    """Record the date, the version, the command, and a hash of the measured `arrays`."""
     command, files = _invocation.get() or (call, [])
     digest = hashlib.sha256()
     for array in arrays:
@@ -40,7 +40,7 @@ def new_record(call: str, arrays: Iterable[np.ndarray]) -> dict[str, str]:
 
 
 def file_hash(paths: Iterable[str | Path]) -> str:
-    """Of the files one after another, as `cat FILES | sha256sum` gives it."""
+    """Hash the files one after another, as `cat FILES | sha256sum` does."""
     digest = hashlib.sha256()
     for path in paths:
         with open(path, "rb") as file:

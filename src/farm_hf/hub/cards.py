@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import PurePath
 from typing import Any
 
@@ -47,7 +48,7 @@ _KINDS = {
 
 
 def hub_name(model: str | None) -> str | None:
-    """`model` if it is a name on the Hub. A path is none, even after its folder has gone."""
+    """Return `model` if it is a name on the Hub. A path is none, even after its folder has gone."""
     if not model or os.path.exists(model):
         return None
     try:
@@ -58,17 +59,17 @@ def hub_name(model: str | None) -> str | None:
 
 
 def lasting_name(model: str) -> str:
-    """`model` in a form that can be stored: a folder's path can then never pass for a Hub name."""
+    """Return `model` in a form to store, in which a folder's path cannot pass for a Hub name."""
     return model if hub_name(model) else os.path.join(".", os.path.normpath(model))
 
 
 def public_name(model: str) -> str:
-    """A Hub name as it is; of a local folder, only its last part."""
+    """Return a Hub name as it is, and only the last part of a local folder's path."""
     return hub_name(model) or PurePath(os.path.abspath(model)).name
 
 
 def quotation(report: AuditReport) -> dict[str, Any]:
-    """What a card quotes of a report, in JSON types."""
+    """Return what a card quotes of a report, in JSON types."""
     return {
         "verdict": [report.headline, *report.verdict],
         "rows": report.rows.get("audited"),
@@ -78,7 +79,7 @@ def quotation(report: AuditReport) -> dict[str, Any]:
 
 
 def card_figures(findings: Sequence[Finding]) -> list[list[Any]]:
-    """For the Hub's `model-index`: each named figure's type, label, value and attribute."""
+    """List each named figure's type, label, value and attribute, for the Hub's `model-index`."""
     return [
         [
             figure.name.replace("@", "_at_"),
@@ -106,7 +107,7 @@ def model_card(
     is_adapter: bool = False,
     **facts: Any,
 ) -> str:
-    """The text of README.md.
+    """Return the text of README.md.
 
     `audit` is the `quotation` of a report that is no longer at hand. `notes` are warnings,
     `metadata` adds to the front matter, and `facts` go to the template.
@@ -142,14 +143,8 @@ def model_card(
         eval_results=results or None,
         **extra,
     )
-    environment = Environment(
-        loader=ChoiceLoader([PackageLoader("farm_hf", "."), PackageLoader("farm_hf.hub")]),
-        finalize=_plain,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    return environment.get_template(kind.template).render(
+    template = _environment().get_template(kind.template)
+    return template.render(
         front_matter=Markup(data.to_yaml()),
         title=title,
         kind=name,
@@ -165,8 +160,19 @@ def model_card(
     )
 
 
+@cache
+def _environment() -> Environment:
+    return Environment(
+        loader=ChoiceLoader([PackageLoader("farm_hf", "."), PackageLoader("farm_hf.hub")]),
+        finalize=_plain,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+
+
 def _plain(value: object) -> str:
-    """Every value in the template goes through here, so that Markdown shows it as text."""
+    """Escape a template's value, so that Markdown shows it as text."""
     if isinstance(value, Markup):
         return value
     text = html.escape(" ".join(str(value).split()), quote=False)
