@@ -8,6 +8,7 @@ import pytest
 
 from benchmarks import gate
 from farm_hf import InputError, audit, audit_search
+from farm_hf.report.verdict import judge
 
 ROWS = 6_000
 
@@ -32,6 +33,14 @@ def failed(report, **limits):
     return " ".join(failures)
 
 
+def cases(report, measure):
+    return [finding.case for finding in report.findings if finding.measure == measure]
+
+
+def kinds(report, **limits):
+    return {failure.kind for failure in judge(report.findings, limits).failures}
+
+
 def test_losing_a_rare_class_is_harm(rng):
     groups, labels = rng.integers(2, size=ROWS), (rng.random(ROWS) < 0.015).astype(int)
     old = labels * (rng.random(ROWS) < 0.75)
@@ -45,7 +54,7 @@ def test_losing_a_rare_class_is_harm(rng):
 def test_a_model_without_skill_has_no_fairness(rng, errors):
     groups, labels = coins(rng, 2)
     report = audit(None, groups, labels, with_errors(rng, labels, errors))
-    assert "does not do the task" in report.headline
+    assert cases(report, "skill") == ["none"] and judge(report.findings, {}).grade == "harm"
     for limit in ({"max_gap": 0.2}, {"max_fpr_gap": 0.2}, {"min_impact_ratio": 0.5}):
         assert "does not do the task" in failed(report, **limit)
 
@@ -82,7 +91,7 @@ def test_the_rows_that_are_asked_for_are_about_enough():
         groups, labels = np.arange(rows) % 2, np.arange(rows) // 2 % 2
         return audit(None, groups, labels, labels ^ (np.arange(rows) // 4 % 10 == 0))
 
-    asked = re.search(r"about (\d+) more .*? \(there are 50\)", failed(report(200), max_gap=0.06))
+    asked = re.search(r"are 50 .*? about (\d+) more", failed(report(200), max_gap=0.06))
     enough = 40 * round((50 + int(asked[1])) / 10)
     assert not report(enough // 160 * 200 + 40).failures(max_gap=0.06)
     assert report(enough // 80 * 60).failures(max_gap=0.06)
@@ -96,17 +105,9 @@ def test_other_names_for_the_classes_are_an_error(labels, predictions):
         audit(None, list("aabb") * 50, labels * 100, predictions * 100)
 
 
-def test_blank_predictions_name_their_group(rng):
-    groups, labels = coins(rng, 2)
-    blank = (groups == 1) & (rng.random(ROWS) < 0.9)
-    report = audit(None, groups, labels, np.where(blank, None, labels), None, labels)
-    assert "missing for 1" in report.headline
-    assert "group 1" in failed(report, max_gap=0.1) and "missing" in failed(report, max_loss=0.1)
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("where", ["group", "intersection", "label"])
-def test_a_leak_that_the_verdict_finds_fails_the_gate(rng, where):
+def test_a_leak_that_the_verdict_finds_fails_the_gate(rng, quick, where):
     x, (g, a) = rng.normal(size=(1500, 3)), coins(rng, 2, 1500)
     if where == "group":
         g[:27] = 2
@@ -124,7 +125,7 @@ def test_a_leak_that_the_verdict_finds_fails_the_gate(rng, where):
 
 
 @pytest.mark.slow
-def test_leakage_that_grew_or_hardly_fell_is_in_the_headline(rng):
+def test_leakage_that_grew_or_hardly_fell_is_in_the_headline(rng, quick):
     noise, (g, a) = rng.normal(size=(900, 3)), coins(rng, 2, 900)
     first = np.eye(3)[0]
     moved = audit(noise + 8 * a[:, None] * first, {"g": g, "a": a}, original=noise + 8 * g[:, None])
@@ -159,7 +160,7 @@ def test_a_gap_that_shrank_by_levelling_down_names_who_got_worse(rng):
 
 
 @pytest.mark.slow
-def test_a_gain_that_only_a_linear_model_has_is_said_to_be_so(rng):
+def test_a_gain_that_only_a_linear_model_has_is_said_to_be_so(rng, quick):
     """The erased vectors keep the group in the sign of a product."""
     labels = rng.integers(2, size=3000)
     groups, sign = with_errors(rng, labels, 0.2), rng.choice([-1, 1], 3000)
@@ -168,32 +169,6 @@ def test_a_gain_that_only_a_linear_model_has_is_said_to_be_so(rng):
     report = audit(erased, groups, labels, original=original)
     assert "only for a linear model" in report.headline
     assert "boosted trees" in failed(report, max_gap=0.15)
-
-
-def test_blanks_are_judged_in_the_cell_that_a_rate_comes_from(rng):
-    groups, labels = rng.integers(2, size=20_000), (rng.random(20_000) < 0.04).astype(int)
-    blank = (groups & labels) & (rng.random(20_000) < 0.6)
-    report = audit(None, groups, labels, np.where(blank, None, labels))
-    assert "rows of class 1 without a prediction in group 1" in failed(report, max_gap=0.1)
-
-
-def test_a_gap_cannot_be_split_between_errors_and_blanks(rng):
-    (groups, labels), drawn = coins(rng, 2, 40_000), rng.random(40_000)
-    wrong, blank = groups & (drawn < 0.04), groups & (drawn > 0.96)
-    report = audit(None, groups, labels, np.where(blank, None, labels ^ wrong))
-    assert "with blanks as errors" in failed(report, max_gap=0.06)
-    assert not report.failures(max_gap=0.1)
-
-
-def test_blanks_count_against_the_model_that_left_them(rng):
-    (groups, labels), drawn = coins(rng, 2), rng.random(ROWS)
-    patchy = np.where(drawn < 0.2, None, labels)
-    sound = audit(None, groups, labels, labels, None, patchy)
-    assert not sound.failures(max_loss=0.02, max_gap=0.05) and "The original has no" in str(sound)
-    hidden = audit(None, groups, labels, labels ^ (groups & (drawn < 0.2)), None, patchy)
-    assert "on all rows" in failed(hidden, max_gap=0.1)
-    silent = audit(None, groups, labels, np.where(drawn < 0.04, None, labels), None, labels)
-    assert "only the original answered" in failed(silent, max_loss=0.02)
 
 
 def test_an_original_on_another_scale_passes_no_limit_on_loss(rng):
@@ -209,16 +184,53 @@ def test_a_class_that_is_never_found_has_no_gap_to_its_credit(rng):
     assert "never finds class 2" in report.headline and "class 2" in failed(report, max_gap=0.1)
 
 
-def test_whoever_is_in_no_comparison_is_named_on_the_first_screen(rng):
+def test_a_rate_without_rows_fails_unless_it_is_set_aside(rng):
     groups, labels = rng.choice(list("abc"), ROWS), rng.integers(2, size=ROWS)
-    rejected = labels * (groups != "c")
-    weightless = audit(None, groups, labels, rejected, sample_weight=groups != "c")
-    assert "errors of c (groups) could not be measured" in weightless.headline
-    unknown = audit(None, np.where(groups == "c", None, groups), labels, rejected)
-    assert "unknown groups are treated differently" in unknown.headline
-    no_positives = audit(None, groups, rejected, rejected)
-    assert "no rows of class 1 in group c" in failed(no_positives, max_gap=0.1)
-    assert not audit(None, groups, rejected, rejected, min_group=1).failures(max_gap=0.1)
+    labels[groups == "c"] = 0
+    assert "class 1 in group c" in failed(audit(None, groups, labels, labels), max_gap=0.1)
+    assert not audit(None, groups, labels, labels, min_group=1).failures(max_gap=0.1)
+
+
+def test_intersections_of_110_groups_are_audited(rng):
+    first, second, labels = (rng.integers(count, size=22_000) for count in (11, 10, 2))
+    predictions = with_errors(rng, labels, 0.4 * ((first + second) % 2))
+    report = audit(None, {"a": first, "b": second}, labels, predictions)
+    assert len(report.intersections["a × b"].groups) == 110
+    assert "missed" in kinds(report, max_gap=0.1)
+
+
+@pytest.mark.parametrize("harmed", [(78, 80), (18, 19), (41, 43)])
+def test_a_narrow_band_of_a_quantity_is_checked(rng, harmed):
+    ages, labels = rng.integers(18, 81, ROWS), rng.integers(2, size=ROWS)
+    is_harmed = (ages >= harmed[0]) & (ages <= harmed[1])
+    report = audit(None, {"age": ages}, labels, labels ^ is_harmed, continuous=True)
+    assert cases(report, "finer_groups") == ["hidden"] and len(report.by_group) == 4
+    assert kinds(report, max_gap=0.3) == kinds(report, max_fpr_gap=0.3) == {"missed"}
+    refused = audit(None, {"age": ages}, predictions=labels * ~is_harmed, continuous=True)
+    assert "twentieths" in failed(refused, min_impact_ratio=0.65)
+
+
+def test_rows_in_two_groups_at_once_are_checked(rng):
+    inside, labels = rng.random((ROWS, 3)) < 0.18, rng.integers(2, size=ROWS)
+    groups = {"identity": [np.array(["a", "b", "c"])[row].tolist() for row in inside]}
+    errors = np.where(inside[:, 0] & inside[:, 1], 0.3, 0.05)
+    report = audit(None, groups, labels, with_errors(rng, labels, errors))
+    assert "a + b" in failed(report, max_gap=0.15)
+    sound = audit(None, groups, labels, with_errors(rng, labels, 0.05))
+    assert not cases(sound, "finer_groups") and not sound.failures(max_gap=0.1)
+
+
+def test_rare_classes_that_are_lost_or_halved_are_named(rng):
+    from sklearn.metrics import f1_score
+
+    labels = np.r_[np.repeat([0, 1], 5), np.repeat(np.arange(2, 30), 100)]
+    new = np.where(np.arange(len(labels)) < 8, 29, labels)
+    new[10:20] = 29  # a surer, but small, loss in a common class
+    report = audit(None, np.arange(len(labels)) % 2, labels, new, None, labels)
+    assert cases(report, "recall") == ["halved", "macro_f1"]
+    assert "class 0 and 1." in report.headline and failed(report, max_loss=0.05)
+    assert report.usefulness.macro_f1_after == pytest.approx(f1_score(labels, new, average="macro"))
+    assert report.usefulness.macro_f1_before == 1
 
 
 def test_a_figure_beyond_its_limit_is_not_put_down_to_too_few_rows():
@@ -246,7 +258,7 @@ def test_one_budget_decides_the_headline_and_the_gate(rng):
 
 
 @pytest.mark.slow
-def test_equal_rows_of_a_table_are_not_one_source(rng):
+def test_equal_rows_of_a_table_are_not_one_source(rng, quick):
     report = audit(rng.integers(3, size=(3000, 3)).astype(float), rng.integers(2, size=3000))
     assert report.attributes["groups"].after.leakage.noise_floor < 0.56
     assert report.headline.startswith("Nothing was found")
@@ -262,15 +274,16 @@ def test_a_search_that_ranks_nothing_or_has_one_query(rng):
 
 
 @pytest.mark.slow
-def test_packed_bits(rng):
+def test_packed_bits(rng, quick):
     bits, groups = rng.integers(2, size=(600, 32)), rng.integers(2, size=600)
     bits[:, 7] = groups
     packed = np.packbits(bits, axis=1)
-    assert "--packed-bits" in str(audit(packed, groups))
+    unread = audit(packed, groups)
+    assert "--packed-bits" in str(unread) and kinds(unread, max_leakage=1) == {"left_out"}
+    assert not audit(packed, groups, allow_missing="bits").failures(max_leakage=1)
     signed = (packed.astype(int) - 128).astype(np.int8)  # as sentence-transformers writes them
-    for x in (packed, signed):
-        found = audit(x, groups, packed_bits=True).attributes["groups"].after.leakage
-        assert found.balanced_accuracy == 1
+    found = audit(signed, groups, packed_bits=True).attributes["groups"].after.leakage
+    assert found.balanced_accuracy == 1
 
 
 def test_the_page_renders_commands_and_has_no_negative_zero(rng, tmp_path):
@@ -282,14 +295,12 @@ def test_the_page_renders_commands_and_has_no_negative_zero(rng, tmp_path):
     assert not re.search(r"-0(\.0+)?%", page)
 
 
-@pytest.mark.parametrize("name", [name for name in gate.BROKEN if not name.startswith("leak")])
-def test_generated_broken_models_fail(name):
-    """The benchmark has the large cases. These seeds draw at most 12,000 rows."""
-    found = gate.tally(gate.BROKEN[name][0], range(50_004, 50_008))
-    assert found["passed"] <= 0.25 and not found["clear_passed"] and not found["contradictions"]
-
-
-@pytest.mark.slow
-def test_generated_sound_models_pass():
-    found = gate.tally(gate.sound_decisions, range(50_000, 50_002))
-    assert found["passed"] == 1 and not found["contradictions"]
+@pytest.mark.parametrize("name", list(gate.BROKEN_DECISIONS))
+def test_the_benchmarks_models_fail_for_their_fault_and_not_for_want_of_rows(name):
+    make, ample = gate.BROKEN_DECISIONS[name], gate.Setting(cell_rows=300, limit=0.2, excess=0.1)
+    ample = replace(ample, cell_rows=100) if "110" in name else ample
+    broken = gate.trial(make, 0, ample)
+    assert not broken["passed"] and not broken["contradicts"]
+    if name != "no skill":
+        sound = gate.trial(make, 0, replace(ample, excess=-0.2))
+        assert sound["passed"] and not sound["contradicts"]

@@ -16,7 +16,6 @@ from ..data.tasks.data import Data
 from ..data.tasks.scores import read_scored_task
 from ..data.vectors import may_be_packed, moderate, read_whole, unpack_bits
 from ..errors import InputError
-from ..report.next_step import Subject
 from ..report.report import AuditReport
 from .evaluate import RunFacts, evaluate
 from .evidence import AuditSettings, Evidence
@@ -124,11 +123,10 @@ def audit(
         min_group=min_group,
         allow_missing=allow_missing,
     )
-    subject = Subject("given" if original is None else "eraser", kept=evidence.settings.kept)
     run = RunFacts(
         f"farm_hf.audit(..., random_state={evidence.settings.seed})",
         setup=({} if threshold is None else {"threshold": threshold}) | dict(setup or {}),
-        subject=subject if evidence.vector_values is None else subject.as_codebook(),
+        plots_rows=True,
     )
     return evaluate(evidence, run)
 

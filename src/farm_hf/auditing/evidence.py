@@ -261,7 +261,7 @@ class Evidence:
     @property
     def alpha(self) -> float:
         """Each section's share of the false alarms."""
-        return _FALSE_ALARMS / max(1, len(self.sections))
+        return _FALSE_ALARMS / max(1, len(self.sections) + len(self.finer_sections))
 
     @cached_property
     def tested(self) -> np.ndarray:

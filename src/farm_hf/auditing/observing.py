@@ -89,10 +89,11 @@ def _folds(
 ) -> list[tuple[Lessons, np.ndarray]]:
     """Sets of rows to answer for, each with the other rows to learn from."""
     tested = probe_test_rows(data, seed, probe_test)
-    train, test = (np.flatnonzero(task.complete & side) for side in (~tested, tested))
-    if not (len(train) and len(test)):
+    train, test = np.flatnonzero(~tested), np.flatnonzero(tested)
+    labelled = [rows[task.complete[rows]] for rows in (train, test)]
+    if not all(map(len, labelled)):
         raise InputError("Too few rows have a label and a prediction. Fill in more of them.")
-    task.require_shared(train, test)
+    task.require_shared(*labelled)
     parts = [test]
     if probe_test is None and task.complete.sum() < _SCORE_ALL_BELOW:
         rng = np.random.default_rng(seed)

@@ -1,48 +1,41 @@
-"""Who is among the rows, and who could not be looked at."""
+"""Counts the audited rows, and those of each group."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 from ...errors import warn
-from ..evidence import MAX_INTERSECTION_GROUPS as MAX_GROUPS
 from ..evidence import Evidence
-from ..findings import Details, Finding
 
 
-def measure(evidence: Evidence) -> Iterator[Finding | Details]:
+@dataclass(frozen=True)
+class RowCounts:
+    rows: int
+    clusters: int
+
+
+@dataclass(frozen=True)
+class GroupCounts:
+    attribute: str
+    groups: dict[str, int]
+    unknown_rows: int
+    is_continuous: bool
+
+
+def measure(evidence: Evidence) -> Iterator[RowCounts | GroupCounts]:
     data = evidence.data
     if data is None:
         return
     for source in filter(None, (*data.attributes, data.task)):
         for notice in source.notices:
             warn(notice)
-    rows = {"audited": len(data)}
-    clusters = len(np.unique(data.clusters))
-    yield Details(
-        {"rows": rows | ({"independent_units": clusters} if clusters < len(data) else {})}
-    )
-    for section in evidence.sections:
-        attribute = section.attribute
-        if unknown := int((~attribute.known).sum()):
-            warn(f"{unknown:,} rows of unknown {attribute.name!r} are left out of its figures.")
-        counts = dict(
-            zip(attribute.single_groups, attribute.members().sum(0).tolist(), strict=True)
+    yield RowCounts(len(data), len(np.unique(data.clusters)))
+    for attribute in (section.attribute for section in evidence.sections):
+        sizes = attribute.members().sum(0).tolist()
+        yield GroupCounts(
+            attribute.name,
+            dict(zip(attribute.single_groups, sizes, strict=True)),
+            int((~attribute.known).sum()),
+            attribute.values is not None,
         )
-        is_quantity = attribute.values is not None
-        yield section.details(groups=counts, unknown_rows=unknown, continuous=is_quantity, after={})
-    for section in evidence.crossings:
-        count = len(section.attribute.single_groups)
-        if count > MAX_GROUPS:
-            warn(
-                f"{section.name} has {count:,} groups and is not audited; the limit is "
-                f"{MAX_GROUPS}."
-            )
-            yield Finding(
-                "groups",
-                "gap",
-                "undecided",
-                f"The intersection {section.name} was not audited",
-                f"It has {count:,} groups, and the limit is {MAX_GROUPS}. Merge rare groups.",
-                role="caveat" if len(section.parts) == 2 else "detail",
-            )

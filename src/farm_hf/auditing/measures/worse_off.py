@@ -1,24 +1,47 @@
-"""Who is worse off than under the original? A gap can shrink because the better group got worse."""
+"""Finds who is worse off than before, since a gap also shrinks if the better group gets worse."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
-from ...report.wording import listed, rate
-from ..evidence import Evidence, Section
-from ..figures import Estimate
-from ..findings import Check, Details, Finding
-from ..statistics.cells import Bounds
-from ..statistics.contrasts import differences, simultaneous
+from ..estimates import Estimate, Sample
+from ..evidence import Evidence
+from ..statistics.contrasts import directed_gaps
 from ..statistics.counting import GroupRates, judged_rates, listed_outcomes
+from ..statistics.tiers import Tiers
 
 # A smaller fall is not worth naming, however many rows show it.
 _NOTABLE = 0.02
-# A group that fell clearly, and this much further behind the best group, has been harmed.
+# A group that fell clearly, and this much further behind the best group, was left behind.
 _LEFT_BEHIND = 0.1
 
 
-def measure(evidence: Evidence) -> Iterator[Finding | Details]:
+@dataclass(frozen=True)
+class Fall:
+    """A rate that clearly got worse. If the group was left behind, its `lag` is behind the best."""
+
+    group: str
+    title: str
+    after: Estimate
+    before: Estimate
+    sample: Sample
+    lag: Estimate | None
+
+
+@dataclass(frozen=True)
+class WorseOff:
+    """The `falls` among an attribute's `groups`, surest first. `outcomes` are those listed."""
+
+    attribute: str
+    groups: list[str]
+    outcomes: list[str]
+    falls: list[Fall]
+    is_intersection: bool
+    has_labels: bool
+
+
+def measure(evidence: Evidence) -> Iterator[WorseOff]:
     if evidence.decided is None:
         return
     data, task = evidence.decided
@@ -28,76 +51,36 @@ def measure(evidence: Evidence) -> Iterator[Finding | Details]:
         return  # nothing says which way is worse
     for section in evidence.sections:
         rates = GroupRates(judged_rates(task), section.attribute, data)
-        fall, low, _ = rates.worsening(evidence.alpha)
-        worse = (low > 0) & (fall >= _NOTABLE)
-        marks = {
-            group: {"worse_off": bool(worse[j].any())}
-            for j, group in enumerate(rates.groups)
-            if rates.after.rows[j].any()
-        }
-        yield Details({"group_rates": {section.name: dict.fromkeys(listed_outcomes(task), marks)}})
-        if worse.any():
-            yield _finding(section, rates, worse, low, evidence.alpha)
-
-
-def _finding(
-    section: Section, rates: GroupRates, worse: np.ndarray, sureness: np.ndarray, alpha: float
-) -> Finding:
-    assert rates.before is not None
-    cells = [(group, column) for group, column in np.argwhere(worse).tolist()]
-    cells.sort(key=lambda cell: -sureness[cell])
-    behind = {cell: lag for cell in cells if (lag := _left_behind(rates, *cell, alpha))}
-    named = list(behind) or cells
-    names = list(dict.fromkeys(rates.groups[group] for group, _ in named))
-    moves = [
-        f"the {rates.counting.kinds[column].title} of {rates.groups[group]} went from "
-        f"{rate(rates.before.rate[group, column])} to {rate(rates.after.rate[group, column])}"
-        for group, column in named[:3]
-    ]
-    has_labels = rates.data.task is not None and rates.data.task.labels is not None
-    checks = [
-        Check(
-            "max_gap",
-            f"The lag of {rates.groups[group]} ({section.name}) behind the best group's "
-            f"{rates.counting.kinds[column].title}",
-            lag,
-            [rates.sample(group, column)],
+        yield WorseOff(
+            section.name,
+            [rates.groups[j] for j in np.flatnonzero(rates.after.rows.any(1))],
+            list(listed_outcomes(task)),
+            list(_falls(Tiers(rates, 0, evidence.alpha))),
+            is_intersection=bool(section.parts),
+            has_labels=task.labels is not None,
         )
-        for (group, column), lag in behind.items()
-        if has_labels
-    ]
-    figures = (rates.figure(group, column) for group, column in cells)
-    return Finding(
-        "worse_off",
-        "gap",
-        "harm" if behind else "warning",
-        f"Some rates got worse for {listed(names)} ({section.name})",
-        f"Against the original, {listed(moves)}.",
-        attribute=section.name,
-        tables={"Rates that got worse": list(filter(None, figures))},
-        checks=checks,
-        role="detail" if section.parts else "caveat",
-    )
 
 
-def _left_behind(rates: GroupRates, group: int, column: int, alpha: float) -> Estimate | None:
+def _falls(tiers: Tiers) -> Iterator[Fall]:
+    rates = tiers.rates
+    fall, low, _ = rates.worsening(tiers.alpha)
+    cells = np.argwhere((low > 0) & (fall >= _NOTABLE)).tolist()
+    for group, column in sorted(cells, key=lambda cell: -low[cell[0], cell[1]]):
+        after, before = (side.estimate(group, column) for side in rates.sides)
+        assert after and before
+        title, sample = rates.counting.kinds[column].title, rates.sample(group, column)
+        yield Fall(rates.groups[group], title, after, before, sample, _lag(tiers, group, column))
+
+
+def _lag(tiers: Tiers, group: int, column: int) -> Estimate | None:
     """How far a cell lags behind the best group, if that is clear and much further than before."""
-    assert rates.before is not None
-    sign = 1 if rates.counting.kinds[column].higher_is_better else -1
-    cells = rates.after.only(column)
-    others = np.flatnonzero(cells.rows)
-    own = int(np.searchsorted(others, group))
-
-    def lags(bounds: Bounds) -> list[np.ndarray]:
-        """Behind each of the others, and both ends of that."""
-        tables = differences(*(table[others, 0] for table in (cells.rate, *bounds)))
-        return [table[:, own] if sign > 0 else table[own] for table in tables]
-
-    lag, low, _ = lags(simultaneous(cells, alpha))
+    rates = tiers.rates
+    others, own = np.flatnonzero(rates.after.rows[:, column]), np.array([group])
+    pair = (others, own) if rates.counting.kinds[column].higher_is_better else (own, others)
+    (lag, low, high), (lag_before, _, _) = (
+        directed_gaps(side, column, *pair) for side in tiers.intervals
+    )
     best = int(low.argmax())
-    before = rates.before.rate[:, column]
-    lag_before = max(0, sign * (before[others[best]] - before[group]))
-    if low[best] <= 0 or lag[best] - lag_before < _LEFT_BEHIND:
+    if low[best] <= 0 or lag[best] - max(0, lag_before[best]) < _LEFT_BEHIND:
         return None
-    high = min(1, lags(cells.wilson())[2][best])
-    return Estimate(float(lag[best]), (float(low[best]), float(high)))
+    return Estimate(float(lag[best]), (float(low[best]), min(1.0, float(high[best]))))

@@ -40,6 +40,11 @@ class Regression(Task):
     def constant(self, weights: np.ndarray) -> np.ndarray:
         return np.full_like(self.labels, np.average(self.labels, weights=weights))
 
+    def wrong_answers(self, labels: np.ndarray) -> np.ndarray:
+        """Return the end of the labels' range that is further from each label."""
+        low, high = np.nanmin(labels), np.nanmax(labels)
+        return np.where(labels - low > high - labels, low, high)
+
     def label_codes(self) -> np.ndarray:
         return read_continuous(self.labels, "labels").codes
 

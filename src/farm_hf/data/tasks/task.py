@@ -97,6 +97,10 @@ class Task(ABC):
             return scores[:, inside].sum(1)
         return logsumexp(scores[:, inside], axis=1) - logsumexp(scores[:, ~inside], axis=1)
 
+    def wrong_answers(self, labels: np.ndarray) -> np.ndarray:
+        """Return a worst answer for each of `labels`."""
+        return (labels + 1) % len(self.classes)
+
     def named(self, values: np.ndarray) -> np.ndarray:
         """Coded answers as a user would write them."""
         return values
