@@ -42,7 +42,7 @@ def working_device(model: Any) -> torch.device:
 
 
 def has_float64(device: torch.device) -> bool:
-    """Apple's GPUs have not."""
+    """Whether the device supports float64. Apple's GPUs do not."""
     try:
         torch.empty(0, dtype=torch.float64, device=device)
     except (TypeError, RuntimeError):

@@ -1,4 +1,6 @@
 import json
+import re
+from functools import partial
 
 import numpy as np
 import pytest
@@ -16,11 +18,12 @@ from farm_hf import (
     audit,
 )
 from farm_hf.hub.cards import model_card
+from farm_hf.models.modeling_farm import mean_pooled
 from farm_hf.running.encoder import Encoder
 
 from ..conftest import ROOT
 from ..local_hub import local_hub
-from ..tiny import make_encoder, make_rows, make_tokenizer, make_trainer, weights
+from ..tiny import make_encoder, make_media_config, make_rows, make_tokenizer, make_trainer, weights
 
 pytestmark = pytest.mark.filterwarnings("ignore:Too few rows")
 TEXTS = ["she was very good", "he is a long old bad film"]
@@ -112,33 +115,38 @@ def test_frozen_under_a_fitted_head(encoder_dir, sentences, tmp_path):
     )
 
 
-PUSH = """
-import runpy, sys, numpy as np, farm_hf
-from tests.tiny import make_rows, make_trainer
-example, sys.argv[1:] = sys.argv[1], ["eraser", "bert", "team"]
-runpy.run_path(example)
-eraser = farm_hf.FaRMEraser.from_pretrained("eraser")
-again = farm_hf.FaRMEraser.from_pretrained("team/eraser")
-assert np.array_equal(again.transform(np.eye(12)), eraser.transform(np.eye(12)))
-model = farm_hf.FaRMForSequenceClassification.from_pretrained("other")
-make_trainer("run", model, make_rows(8), hub_model_id="team/other").push_to_hub(license="mit")
-"""
-LOAD = """
-import json, sys, torch
-sys.modules["farm_hf"] = None
+# The child pushes with farm-hf, and the parent then loads without ever importing it.
+PUSH_AND_LOAD = """
+import json, os, runpy, sys, numpy as np, torch
 from transformers import AutoModel, pipeline
+if not os.fork():
+    import farm_hf
+    from tests.tiny import make_rows, make_tokenizer, make_trainer
+    example, sys.argv[1:] = sys.argv[1], ["eraser", "bert", "team"]
+    runpy.run_path(example)
+    eraser = farm_hf.FaRMEraser.from_pretrained("eraser")
+    again = farm_hf.FaRMEraser.from_pretrained("team/eraser")
+    assert np.array_equal(again.transform(np.eye(12)), eraser.transform(np.eye(12)))
+    model = farm_hf.FaRMForSequenceClassification.from_pretrained("other")
+    make_trainer("run", model, make_rows(8), hub_model_id="team/other").push_to_hub(license="mit")
+    model = farm_hf.FaRMConstrainedModel.from_pretrained("rule")
+    model.save_pretrained("copy", push_to_hub=True, repo_id="team/rule")
+    make_tokenizer().push_to_hub("team/rule")
+    os._exit(0)
+assert os.wait()[1] == 0
+sys.modules["farm_hf"] = None
 head = AutoModel.from_pretrained("team/eraser", trust_remote_code=True)
 found = {"eraser": head(torch.eye(12)).tolist()}
-for name in ("bert", "other"):
+for name in ("bert", "other", "rule"):
     classify = pipeline("text-classification", f"team/{name}", trust_remote_code=True)
     found[name] = classify("she was good")[0]["score"]
 print(json.dumps(found))
 """
 
 
-@pytest.mark.filterwarnings("ignore:Most of these vectors")
+@pytest.mark.filterwarnings("ignore:Most of these vectors", "ignore::farm_hf.FaRMWarning")
 def test_push_and_load_without_farm_hf(blobs, encoder_dir, tmp_path, python):
-    eraser = FaRMEraser(epochs=1).fit(blobs[0], blobs[1])
+    eraser = FaRMEraser("linear").fit(blobs[0], blobs[1])
     eraser.save_pretrained(tmp_path / "eraser")
     models = {
         "bert": BertForFaRMClassification.from_pretrained(encoder_dir),
@@ -148,27 +156,70 @@ def test_push_and_load_without_farm_hf(blobs, encoder_dir, tmp_path, python):
         trainer = make_trainer(tmp_path / name, model, make_rows(32))
         trainer.train()
         trainer.save_model()
+    models["rule"] = trainer.constrain(make_rows(100, 1))
+    models["rule"].save_pretrained(tmp_path / "rule")
     with local_hub() as hub:
         where = {"HF_ENDPOINT": hub.url, "HF_TOKEN": "local", "HF_HUB_DISABLE_XET": "1"}
-        python(
-            "-c",
-            PUSH,
-            ROOT / "examples" / "push_and_load.py",
-            HF_HOME=str(tmp_path / "first"),
-            **where,
-        )
-        loaded = json.loads(
-            python("-c", LOAD, HF_HOME=str(tmp_path / "second"), **where).splitlines()[-1]
-        )
+        example = ROOT / "examples" / "push_and_load.py"
+        printed = python("-c", PUSH_AND_LOAD, example, HF_HOME=str(tmp_path / "home"), **where)
+    loaded = json.loads(printed.splitlines()[-1])
     np.testing.assert_allclose(loaded["eraser"], eraser.transform(np.eye(12)), atol=1e-4)
     for name, model in models.items():
         logits = model.eval()(**make_tokenizer()("she was good", return_tensors="pt")).logits
         assert loaded[name] == pytest.approx(logits.softmax(1).max().item(), abs=1e-5)
     for files in hub.repos.values():
-        assert b"Intended use and limits" in files["README.md"] and not any(
-            name.endswith(".bin") for name in files
-        )
+        assert b"Intended use and limits" in files["README.md"]
+        assert not any(name.endswith(".bin") for name in files)
     assert b"license: mit" in hub.repos["team/other"]["README.md"]
+
+
+@pytest.mark.filterwarnings("ignore::farm_hf.FaRMWarning")
+@pytest.mark.parametrize("kind", ["stock", "bert", "other"])
+def test_a_model_with_a_rule_takes_the_options_of_any_other(encoder_dir, tmp_path, kind):
+    plain = {
+        "stock": AutoModelForSequenceClassification.from_pretrained,
+        "bert": BertForFaRMClassification.from_pretrained,
+        "other": FaRMForSequenceClassification.from_encoder,
+    }[kind](str(encoder_dir))
+    constrained = make_trainer(tmp_path / "run", plain, None).constrain(make_rows(60))
+    constrained.save_pretrained(tmp_path)
+    load = partial(AutoModelForSequenceClassification.from_pretrained, tmp_path)
+    for attention in ("eager", "sdpa"):
+        model = load(attn_implementation=attention)
+        assert model.base_model.config._attn_implementation == attention
+        torch.testing.assert_close(model(**BATCH).logits, constrained(**BATCH).logits)
+    assert model(**BATCH).hidden_states is None
+    states = plain.eval()(**BATCH, output_hidden_states=True).hidden_states
+    torch.testing.assert_close(model(**BATCH, output_hidden_states=True).hidden_states, states)
+    torch.testing.assert_close(load(output_hidden_states=True)(**BATCH).hidden_states, states)
+    assert len(load(attn_implementation="eager")(**BATCH, output_attentions=True).attentions) == 1
+    half = load(dtype=torch.bfloat16)
+    assert half.base_model.dtype == torch.bfloat16 and half(**BATCH).logits.dtype == torch.float32
+
+
+def test_padded_audio_is_pooled_over_the_frames_that_transformers_counts():
+    encoder = AutoModel.from_config(make_media_config("wav2vec2"))
+    mask = (torch.arange(120) < torch.tensor([[120], [84], [85], [31]])).long()
+    states = encoder(torch.randn(4, 120), mask).last_hidden_state
+    frames = encoder._get_feature_vector_attention_mask(states.shape[1], mask)
+    expected = torch.stack([row[kept].mean(0) for row, kept in zip(states, frames, strict=True)])
+    torch.testing.assert_close(mean_pooled(states, mask, encoder), expected)
+
+
+def test_code_that_is_copied_into_folders_calls_nothing_private():
+    """It may define the hooks that transformers asks of a model, which do no harm if unused."""
+    source = "".join(path.read_text() for path in (ROOT / "src/farm_hf/models").glob("*_farm*.py"))
+    used = set(re.findall(r"[.(\s\"](_[a-z]\w*)", source))
+    assert used - set(re.findall(r"def (\w+)", source)) == {
+        "_above_encoder",
+        "_config",
+        "_keep_in_fp32_modules_strict",
+        "_lora_targets",
+        "_supports_flash_attn",
+        "_supports_flex_attn",
+        "_supports_sdpa",
+    }
+    assert re.findall(r"super\(\)\.(_[a-z]\w*)", source) == ["_init_weights", "_apply_freeze"]
 
 
 def test_names_stay_text_in_a_card():

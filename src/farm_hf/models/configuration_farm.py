@@ -5,10 +5,10 @@ from typing import Any
 from transformers import AutoConfig, BertConfig, PreTrainedConfig
 
 FORMAT_VERSION = 1
-POOLINGS = ("cls", "mean")
+POOLINGS = ("cls", "mean", "max", "lasttoken")
 
 
-def _require_readable(version: int) -> None:
+def require_readable(version: int) -> None:
     if version > FORMAT_VERSION:
         raise ValueError(
             f"This model has farm_format_version {version}, and this farm-hf reads up to "
@@ -21,7 +21,7 @@ class FaRMHeadConfig(PreTrainedConfig):
 
     Args:
         hidden_size: The vectors' width.
-        layers: In order, each {"type": "dense", "size": int, "activation": "relu" or None},
+        layers: In order, each {"type": "dense", "size": int, "activation": "relu", "tanh" or None},
             {"type": "layer_norm"}, {"type": "normalize"} or {"type": "one_hot"}.
         head_type: The method that fitted it.
         encoder, pooling, normalized: Where the vectors that it was fitted on came from.
@@ -45,7 +45,7 @@ class FaRMHeadConfig(PreTrainedConfig):
         farm_format_version: int = FORMAT_VERSION,
         **kwargs: Any,
     ) -> None:
-        _require_readable(farm_format_version)
+        require_readable(farm_format_version)
         super().__init__(**kwargs)
         self.hidden_size = hidden_size
         self.layers = paper_layers(hidden_size, 4) if layers is None else layers
@@ -82,7 +82,7 @@ class _ClassifierSettings:
         frozen: bool,
         farm_format_version: int,
     ) -> None:
-        _require_readable(farm_format_version)
+        require_readable(farm_format_version)
         self.narrow_width = narrow_width
         self.pooling = pooling
         self.debiasing_head = debiasing_head
@@ -115,7 +115,7 @@ class BertForFaRMConfig(BertConfig, _ClassifierSettings):
         narrow_width: The width of a linear layer before the representation, or None for no such
             layer. "auto" is three more than the number of labels, from 5 to 64, and none above
             a debiasing head.
-        pooling: "cls" or "mean".
+        pooling: "cls", "mean", "max" or "lasttoken".
         debiasing_head: A fitted eraser's `FaRMHeadConfig`, as a dict.
         classifier_type: "linear", or "paper" for d → d/2 → ReLU → classes.
         frozen: Whether the encoder and the debiasing head are left out of training.

@@ -1,10 +1,22 @@
 """The configuration of a classifier with a decision rule. It is copied into every saved folder."""
 
+import copy
 from typing import Any
 
-from transformers import PreTrainedConfig
+from transformers import AutoConfig, PreTrainedConfig
 
-from .configuration_farm import FORMAT_VERSION, _require_readable
+from .configuration_farm import (
+    FORMAT_VERSION,
+    BertForFaRMConfig,
+    FaRMClassifierConfig,
+    require_readable,
+)
+
+# The Auto classes know these only where farm-hf has been imported.
+_OUR_CONFIGS: dict[str, Any] = {
+    "farm_bert": BertForFaRMConfig,
+    "farm_classifier": FaRMClassifierConfig,
+}
 
 
 class FaRMConstrainedConfig(PreTrainedConfig):
@@ -22,6 +34,9 @@ class FaRMConstrainedConfig(PreTrainedConfig):
     """
 
     model_type = "farm_constrained"
+    # As a sub-config, the classifier's gets such options of loading as `attn_implementation`.
+    sub_configs = {"plain_config": AutoConfig}  # noqa: RUF012
+    keys_to_ignore_at_inference = ["hidden_states", "attentions"]  # noqa: RUF012
 
     def __init__(
         self,
@@ -31,15 +46,24 @@ class FaRMConstrainedConfig(PreTrainedConfig):
         farm_format_version: int = FORMAT_VERSION,
         **kwargs: Any,
     ) -> None:
-        _require_readable(farm_format_version)
+        require_readable(farm_format_version)
+        self.plain_config: Any = plain and _config_of(copy.deepcopy(plain["config"]))
         super().__init__(**kwargs)
         self.plain = plain
         self.shapes = shapes or {}
         self.fit = fit or {}
         self.farm_format_version = farm_format_version
 
+    def to_dict(self) -> dict[str, Any]:
+        return {key: value for key, value in super().to_dict().items() if key != "plain_config"}
+
     def to_diff_dict(self) -> dict[str, Any]:
         return super().to_diff_dict() | {"farm_format_version": self.farm_format_version}
+
+
+def _config_of(settings: dict[str, Any]) -> PreTrainedConfig:
+    ours = _OUR_CONFIGS.get(settings["model_type"])
+    return ours.from_dict(settings) if ours else AutoConfig.for_model(**settings)
 
 
 FaRMConstrainedConfig.register_for_auto_class()

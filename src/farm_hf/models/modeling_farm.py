@@ -1,11 +1,16 @@
-"""farm-hf's models. This file is copied into every saved folder, and needs only transformers."""
+"""farm-hf's models. This file is copied into every saved folder, and needs only transformers.
+
+No later release can mend those copies, so this file calls nothing private of any library.
+"""
 
 import copy
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Self
 
 import torch
+from huggingface_hub import HfApi
 from torch import Tensor, nn
 from torch.nn import functional
 from transformers import (
@@ -27,6 +32,7 @@ AUTO_CLASSES = {
     "input_values": "AutoModelForAudioClassification",
     "input_features": "AutoModelForAudioClassification",
 }
+ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh}
 
 
 class Normalize(nn.Module):
@@ -35,7 +41,7 @@ class Normalize(nn.Module):
 
 
 class OneHot(nn.Module):
-    """1 for a row's highest score, the first of equal ones, and 0 for the others."""
+    """A layer that gives 1 for a row's first highest score, and 0 for the others."""
 
     def forward(self, x: Tensor) -> Tensor:
         places = torch.arange(x.shape[-1], device=x.device)
@@ -66,7 +72,7 @@ def build_layers(width: int, layers: list[dict[str, Any]]) -> nn.Sequential:
     for layer in layers:
         if layer["type"] == "dense":
             modules.append(nn.Linear(width, layer["size"]))
-            modules += [nn.ReLU()] if layer["activation"] == "relu" else []
+            modules += [ACTIVATIONS[layer["activation"]]()] if layer["activation"] else []
             width = layer["size"]
         elif layer["type"] == "layer_norm":
             modules.append(nn.LayerNorm(width, elementwise_affine=False))
@@ -81,8 +87,8 @@ def build_layers(width: int, layers: list[dict[str, Any]]) -> nn.Sequential:
     return nn.Sequential(*modules)
 
 
-class _Carded(PreTrainedModel):
-    """Keeps its card, the text in `model_card`, through loading, saving and pushing."""
+class CardedModel(PreTrainedModel):
+    """A model that keeps its card, the text `model_card`, through loading, saving and pushing."""
 
     model_card: str | None = None
 
@@ -92,40 +98,56 @@ class _Carded(PreTrainedModel):
         model: Any = loaded[0] if isinstance(loaded, tuple) else loaded
         # A stock checkpoint has no auto_map, and its card is about another model.
         if any("modeling_farm" in name for name in getattr(model.config, "auto_map", {}).values()):
-            where = ("cache_dir", "local_files_only", "revision", "subfolder", "token")
-            card = cached_file(
-                pretrained_model_name_or_path,
-                "README.md",
-                _raise_exceptions_for_missing_entries=False,
-                _raise_exceptions_for_connection_errors=False,
-                **{key: kwargs[key] for key in where if key in kwargs},
-            )
-            model.model_card = card and Path(card).read_text("utf-8")
-            # That card is about the encoder and the head together, and the head is saved alone.
-            if "library_name: sentence-transformers" in (model.model_card or ""):
-                model.model_card = None
+            model.model_card = _saved_card(pretrained_model_name_or_path, kwargs)
         model._apply_freeze()
         return loaded
 
     def _apply_freeze(self) -> None:
-        """Loading replaces the parameters, so what is frozen has to be frozen again."""
+        """Freeze what is to stay fixed. Loading replaces the parameters, and so thaws them."""
 
-    def save_pretrained(self, save_directory: Any, *args: Any, **kwargs: Any) -> None:  # type: ignore[override]
+    def save_pretrained(  # type: ignore[override]
+        self, save_directory: Any, *args: Any, push_to_hub: bool = False, **kwargs: Any
+    ) -> None:
+        if auto_class := AUTO_CLASSES.get(self.main_input_name):
+            place = f"{type(self).__module__.rpartition('.')[2]}.{type(self).__name__}"
+            self.config.auto_map = getattr(self.config, "auto_map", {}) | {auto_class: place}
         super().save_pretrained(save_directory, *args, **kwargs)
-        if kwargs.get("is_main_process", True):
-            self._write_card(save_directory)
-
-    def _upload_modified_files(self, working_dir: Any, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
-        # By now the stock push has put a blank card in the place of ours.
-        self._write_card(working_dir)
-        return super()._upload_modified_files(working_dir, *args, **kwargs)
-
-    def _write_card(self, folder: Any) -> None:
+        if not kwargs.get("is_main_process", True):
+            return
         if self.model_card:
-            Path(folder, "README.md").write_text(self.model_card, "utf-8")
+            Path(save_directory, "README.md").write_text(self.model_card, "utf-8")
+        if push_to_hub:
+            names = ("commit_message", "private", "token", "create_pr")
+            options = {name: kwargs[name] for name in names if name in kwargs}
+            self.push_to_hub(kwargs.get("repo_id") or Path(save_directory).name, **options)
+
+    def push_to_hub(self, repo_id: str, **kwargs: Any) -> Any:  # type: ignore[override]
+        """Upload the model with its card, which the stock push would replace by a blank one."""
+        if not self.model_card:
+            return super().push_to_hub(repo_id, **kwargs)
+        hub, revision = HfApi(token=kwargs.get("token")), kwargs.get("revision")
+        repo_id = hub.create_repo(repo_id, private=kwargs.get("private"), exist_ok=True).repo_id
+        if revision and not (revision.startswith("refs/pr") or kwargs.get("create_pr")):
+            hub.create_branch(repo_id, branch=revision, exist_ok=True)
+        names = ("commit_message", "commit_description", "revision", "create_pr")
+        commit = {name: kwargs[name] for name in names if name in kwargs}
+        with TemporaryDirectory() as folder:
+            self.save_pretrained(folder, max_shard_size=kwargs.get("max_shard_size", "50GB"))
+            return hub.upload_folder(repo_id=repo_id, folder_path=folder, **commit)
 
 
-class FaRMDebiasingHead(_Carded):
+def _saved_card(name: Any, options: dict[str, Any]) -> str | None:
+    where = ("cache_dir", "local_files_only", "revision", "subfolder", "token")
+    try:
+        path = cached_file(name, "README.md", **{k: options[k] for k in where if k in options})
+    except OSError:
+        return None
+    card = Path(path).read_text("utf-8") if path else ""
+    # That card is about the encoder and the head together, and the head is saved alone.
+    return None if not card or "library_name: sentence-transformers" in card else card
+
+
+class FaRMDebiasingHead(CardedModel):
     """A fitted eraser as a model: `head(vectors)` maps (..., d) to (..., d).
 
     `input_mean` and `input_axes` describe the fitting rows, so that vectors from another
@@ -170,7 +192,7 @@ class FaRMDebiasingHead(_Carded):
 
 
 def _init_linear(module: nn.Module) -> None:
-    """PyTorch's own scale. BERT's 0.02 would leave a narrow classifier's logits near zero."""
+    """Initialise at PyTorch's scale. BERT's would leave a narrow classifier's logits near zero."""
     if isinstance(module, nn.Linear):
         bound = module.in_features**-0.5
         init.uniform_(module.weight, -bound, bound)
@@ -183,16 +205,49 @@ def mean_pooled(states: Tensor, mask: Tensor | None, encoder: Any) -> Tensor:
         return states.mean((2, 3))
     if mask is None:
         return states.mean(1)
-    if hasattr(encoder, "_get_feature_vector_attention_mask"):  # the mask counts audio samples
-        mask = encoder._get_feature_vector_attention_mask(states.shape[1], mask)
+    if getattr(encoder, "main_input_name", None) in ("input_values", "input_features"):
+        mask = _frame_mask(mask, states.shape[1], encoder.config)
     # Prompt learning adds tokens on the left, to the mask or to the states.
     mask = functional.pad(mask, (states.shape[1] - mask.shape[1], 0), value=1)[..., None].to(states)
     return (states * mask).sum(1) / mask.sum(1).clamp(min=1)
 
 
+def _frame_mask(mask: Tensor, frames: int, config: Any) -> Tensor:
+    """The mask of the frames that an audio encoder's convolutions make of the masked samples."""
+    kernels, strides = getattr(config, "conv_kernel", ()), getattr(config, "conv_stride", ())
+    convolutions = list(zip(kernels, strides, strict=True))
+    if getattr(config, "add_adapter", False):
+        convolutions += [(1, config.adapter_stride)] * config.num_adapter_layers
+    lengths = mask.sum(1, keepdim=True)
+    for kernel, stride in convolutions:
+        lengths = (lengths - kernel) // stride + 1
+    return torch.arange(frames, device=mask.device) < lengths
+
+
+def _pooled(states: Tensor, mask: Tensor | None, encoder: Any, pooling: str) -> Tensor:
+    if pooling == "mean":
+        return mean_pooled(states, mask, encoder)
+    if states.ndim != 3:
+        raise ValueError("A convolutional encoder has no tokens. Pass pooling='mean'.")
+    if pooling == "cls":
+        return states[:, 0]
+    is_token = torch.ones_like(states[..., 0], dtype=torch.bool) if mask is None else mask.bool()
+    if pooling == "max":
+        return states.masked_fill(~is_token[..., None], -torch.inf).amax(1)
+    last = (torch.arange(states.shape[1], device=states.device) * is_token).argmax(1)
+    return states[torch.arange(states.shape[0], device=states.device), last]
+
+
+def given_inputs(config: Any, **inputs: Any) -> dict[str, Any]:
+    """The arguments for an inner model: those given, and the outputs that `config` asks for."""
+    outputs = ("output_hidden_states", "output_attentions")
+    asked = {name: True for name in outputs if getattr(config, name)}
+    return asked | {name: value for name, value in inputs.items() if value is not None}
+
+
 @dataclass
 class FaRMClassifierOutput(ModelOutput):
-    """`representation`, (n, width), is there when `output_representation=True` is passed."""
+    """A classifier's output, with `representation`, (n, width), if `output_representation=True`."""
 
     loss: Tensor | None = None
     logits: Tensor | None = None
@@ -209,6 +264,8 @@ class _Top(nn.Module):
         head, narrow = config.debiasing_head, config.checked_width()
         self.unit = Normalize() if head and head["normalized"] else nn.Identity()
         self.debiasing_head = build_layers(width, head["layers"] if head else [])
+        for layer in self.debiasing_head:
+            width = getattr(layer, "out_features", width)
         self.narrow = nn.Identity() if narrow is None else nn.Linear(width, narrow)
         width = narrow or width
         self.norm = nn.LayerNorm(width, elementwise_affine=False)
@@ -224,7 +281,7 @@ class _Top(nn.Module):
         return self.out(representation), representation
 
 
-class _Classifier(_Carded):
+class _Classifier(CardedModel):
     classifier: _Top
     accepts_loss_kwargs = False
     # The query and value projections as the common families name them; PEFT needs one to match.
@@ -297,27 +354,23 @@ class _Classifier(_Carded):
         past_key_values: Any = None,  # the name of `cache` before transformers 5.24
         **kwargs: Any,
     ) -> FaRMClassifierOutput:
-        given = {
-            "input_ids": input_ids,
-            "attention_mask": attention_mask,
-            "token_type_ids": token_type_ids,
-            "position_ids": position_ids,
-            "inputs_embeds": inputs_embeds,
-            "pixel_values": pixel_values,
-            "input_values": input_values,
-            "input_features": input_features,
-            "cache": cache,
-            "past_key_values": past_key_values,
-        }
-        inputs = {name: value for name, value in (given | kwargs).items() if value is not None}
+        inputs = given_inputs(
+            self.config,
+            input_ids=input_ids,
+            attention_mask=attention_mask,
+            token_type_ids=token_type_ids,
+            position_ids=position_ids,
+            inputs_embeds=inputs_embeds,
+            pixel_values=pixel_values,
+            input_values=input_values,
+            input_features=input_features,
+            cache=cache,
+            past_key_values=past_key_values,
+            **kwargs,
+        )
         outputs = self.base_model(**inputs, return_dict=True)
         states = outputs.last_hidden_state
-        if self.config.pooling == "mean":
-            pooled = mean_pooled(states, attention_mask, self.base_model)
-        elif states.ndim == 3:
-            pooled = states[:, 0]
-        else:
-            raise ValueError("A convolutional encoder has no first token. Pass pooling='mean'.")
+        pooled = _pooled(states, attention_mask, self.base_model, self.config.pooling)
         logits, representation = self.classifier(pooled)
         return FaRMClassifierOutput(
             loss=None if labels is None else self._loss(logits, labels.to(logits.device)),
@@ -363,7 +416,7 @@ class BertForFaRMClassification(_Classifier, BertPreTrainedModel):
 
 
 def _output_width(config: Any) -> int:
-    """Convolutional families each name it in their own way, but their stock classifier knows."""
+    """The width of an encoder's output. A convolutional family's stock classifier knows it."""
     if hasattr(config, "hidden_size"):
         return config.hidden_size
     with torch.device("meta"):
@@ -383,17 +436,19 @@ class FaRMForSequenceClassification(_Classifier):
     config_class = FaRMClassifierConfig
     base_model_prefix = "encoder"
     supports_gradient_checkpointing = True
-    _supports_sdpa = True
+    # The encoder refuses what it cannot do.
+    _supports_sdpa = _supports_flash_attn = _supports_flex_attn = True
 
     def __init__(
         self, config: FaRMClassifierConfig, encoder: PreTrainedModel | None = None
     ) -> None:
         super().__init__(config)
         self.num_labels = config.num_labels
-        self.encoder = encoder or AutoModel.from_config(config.encoder_config)
+        self.encoder = encoder or AutoModel.from_config(
+            config.encoder_config, dtype=torch.get_default_dtype()
+        )
         self.classifier = _Top(config, _output_width(config.encoder_config))
         self.main_input_name = self.encoder.main_input_name
-        self._auto_class = AUTO_CLASSES.get(self.main_input_name, AUTO_CLASSES["input_ids"])
         self.post_init()
 
     def _apply_freeze(self) -> None:
@@ -408,12 +463,23 @@ class FaRMForSequenceClassification(_Classifier):
         encoder = AutoModel.from_pretrained(name, dtype=torch.float32, trust_remote_code=False)
         if encoder.config.is_encoder_decoder:
             raise ValueError(f"{name} is an encoder-decoder. Choose an encoder such as BERT.")
-        # A new config would reset its sub-config's choice, and padding would no longer be masked.
-        kwargs["attn_implementation"] = encoder.config._attn_implementation
-        model = cls(FaRMClassifierConfig(encoder.config, **kwargs), encoder)
-        model.name_or_path = model.config.name_or_path = name
-        encoder.config.name_or_path = ""  # a sub-config would save it, local path and all
-        return model.eval()
+        return classifier_above(encoder, name, cls, **kwargs)
+
+
+def classifier_above(
+    encoder: PreTrainedModel,
+    name: str,
+    model_class: Any = FaRMForSequenceClassification,
+    **kwargs: Any,
+) -> Any:
+    """A new classifier on the loaded encoder `name`, which becomes part of it."""
+    config = FaRMClassifierConfig(**kwargs)
+    # Given to the new config, it would lose its kind of attention, and mask no padding.
+    config.encoder_config = encoder.config
+    model = model_class(config, encoder)
+    model.name_or_path = config.name_or_path = name
+    encoder.config.name_or_path = ""  # a sub-config would save it, local path and all
+    return model.eval()
 
 
 FaRMDebiasingHead.register_for_auto_class("AutoModel")

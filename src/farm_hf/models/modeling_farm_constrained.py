@@ -1,21 +1,20 @@
 """A classifier with a decision rule. It is copied into every saved folder, and needs no farm-hf."""
 
-import copy
 from typing import Any
 
 import torch
 import transformers
 from torch import Tensor, nn
-from transformers import AutoConfig, PreTrainedModel
+from transformers import PreTrainedModel
 from transformers.modeling_outputs import SequenceClassifierOutput
 from transformers.utils import can_return_tuple
 
 from .configuration_farm_constrained import FaRMConstrainedConfig
 from .modeling_farm import (
-    AUTO_CLASSES,
     BertForFaRMClassification,
+    CardedModel,
     FaRMForSequenceClassification,
-    _Carded,
+    given_inputs,
 )
 
 # The Auto classes know these only where farm-hf has been imported.
@@ -58,7 +57,7 @@ class RuleLayer(nn.Module):
         return self(torch.cat([vectors, logits.to(vectors)], -1) if self.reads_logits else vectors)
 
 
-class FaRMConstrainedModel(_Carded):
+class FaRMConstrainedModel(CardedModel):
     """A classifier whose decisions meet a stated gap, from `constrain` or `trainer.constrain`.
 
     It takes what its classifier takes, or `vectors`. The largest of its `logits` is the decision.
@@ -77,23 +76,25 @@ class FaRMConstrainedModel(_Carded):
     main_input_name = "vectors"
     accepts_loss_kwargs = False
     _keep_in_fp32_modules_strict = ["rule"]  # noqa: RUF012
+    # The classifier refuses what it cannot do.
+    _supports_sdpa = _supports_flash_attn = _supports_flex_attn = True
 
     def __init__(self, config: FaRMConstrainedConfig, plain: PreTrainedModel | None = None) -> None:
-        """A `plain` classifier becomes part of this model, and no longer gives its own logits."""
+        """Make the model. A `plain` classifier becomes part of it, and loses its own logits."""
         super().__init__(config)
         self.rule = RuleLayer(config)
         self.plain, self.last_layer = None, "rule"
         if config.plain is not None:
-            self.plain = plain or _new_classifier(config.plain)
+            self.plain = plain or _new_classifier(config.plain_config, config.plain["auto_class"])
+            config.plain_config = self.plain.config
             self.last_layer = f"plain.{config.plain['last_layer']}"
             self.main_input_name = self.plain.main_input_name
-            self._auto_class = AUTO_CLASSES[self.main_input_name]
             # The classifier then pools the rule's scores as it would its own logits.
             self.get_submodule(self.last_layer).register_forward_hook(self.rule.in_place_of_logits)
         self.post_init()
 
     def _init_weights(self, module: nn.Module) -> None:
-        """The rule is solved, and the classifier is trained already."""
+        """Do nothing, since the rule is solved and the classifier is trained already."""
 
     def _apply_freeze(self) -> None:
         self.rule.requires_grad_(False)
@@ -122,21 +123,28 @@ class FaRMConstrainedModel(_Carded):
         input_features: Tensor | None = None,
         **kwargs: Any,
     ) -> SequenceClassifierOutput:
-        given = {
-            "input_ids": input_ids,
-            "attention_mask": attention_mask,
-            "token_type_ids": token_type_ids,
-            "pixel_values": pixel_values,
-            "input_values": input_values,
-            "input_features": input_features,
-        }
         if self.plain is None:
-            logits = self.rule(self._checked(vectors))
+            outputs = SequenceClassifierOutput(logits=self.rule(self._checked(vectors)))
         else:
-            inputs = {name: value for name, value in (given | kwargs).items() if value is not None}
-            logits = self.plain(**inputs, return_dict=True).logits
-        loss = None if labels is None else nn.functional.cross_entropy(logits, labels.view(-1))
-        return SequenceClassifierOutput(loss=loss, logits=logits)  # type: ignore[arg-type]
+            inputs = given_inputs(
+                self.config,
+                input_ids=input_ids,
+                attention_mask=attention_mask,
+                token_type_ids=token_type_ids,
+                pixel_values=pixel_values,
+                input_values=input_values,
+                input_features=input_features,
+                **kwargs,
+            )
+            outputs = self.plain(**inputs, return_dict=True)
+        logits: Any = outputs.logits
+        loss: Any = None if labels is None else nn.functional.cross_entropy(logits, labels.view(-1))
+        return SequenceClassifierOutput(
+            loss=loss,
+            logits=logits,
+            hidden_states=outputs.get("hidden_states"),
+            attentions=outputs.get("attentions"),
+        )
 
     def _checked(self, vectors: Tensor | None) -> Tensor:
         width = len(self.rule.label_weight)
@@ -149,12 +157,10 @@ class FaRMConstrainedModel(_Carded):
         return vectors
 
 
-def _new_classifier(plain: dict[str, Any]) -> PreTrainedModel:
-    settings, dtype = copy.deepcopy(plain["config"]), torch.get_default_dtype()
-    if ours := _OUR_CLASSIFIERS.get(settings["model_type"]):
-        return ours._from_config(ours.config_class.from_dict(settings), dtype=dtype)
-    config = AutoConfig.for_model(**settings)
-    return getattr(transformers, plain["auto_class"]).from_config(config, dtype=dtype)
+def _new_classifier(config: Any, auto_class: str) -> PreTrainedModel:
+    if ours := _OUR_CLASSIFIERS.get(config.model_type):
+        return ours(config)
+    return getattr(transformers, auto_class).from_config(config, dtype=torch.get_default_dtype())
 
 
 FaRMConstrainedModel.register_for_auto_class("AutoModelForSequenceClassification")

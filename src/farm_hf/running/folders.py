@@ -151,7 +151,7 @@ def _gives_one_score(config: dict[str, Any]) -> bool:
 
 
 def _refuse_setfit(name: str) -> None:
-    """SetFit's head is the one part of its folder that no JSON file mentions."""
+    """Refuse a SetFit folder, whose head is the one part that no JSON file mentions."""
     if saved_json(name, "modules.json") and holds(name, "model_head.pkl"):
         raise InputError(
             f"{name} is a SetFit classifier. Its last layer is a pickle, which could run any code "

@@ -4,7 +4,8 @@ Every model passes the same checks: it is of the kind that was asked for, its we
 pickle, its own code is not replaced by transformers', and its weights fit its layers one to one.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from posixpath import join
 from typing import Any
 
@@ -23,8 +24,8 @@ from transformers import (
 
 from ..devices import choose_device
 from ..errors import InputError, quoted
-from ..models import BertForFaRMClassification, FaRMForSequenceClassification
-from ..models.modeling_farm import SENTENCE_ONE_HOT, SentenceOneHot
+from ..models import BertForFaRMClassification
+from ..models.modeling_farm import SENTENCE_ONE_HOT, SentenceOneHot, classifier_above
 from .folders import (
     CLASSIFIERS,
     GENERATING,
@@ -42,6 +43,7 @@ Device = str | torch.device | None
 _SAFE_WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "adapter_model.safetensors")
 _PICKLED_WEIGHTS = ("pytorch_model.bin", "pytorch_model.bin.index.json", "adapter_model.bin")
 _SENTENCE_SETTINGS = ("prompts", "default_prompt_name", "similarity_fn_name")
+_ROUTES = "router_config.json"
 _WEIGHTLESS_MODULES = ("Pooling", "Normalize")
 
 
@@ -100,7 +102,7 @@ def load_sentence_model(
         else:
             model = SentenceTransformer(name, device=where, trust_remote_code=trust_remote_code)
     del model[len(model) - without :]
-    for module, folder in zip(model, _folders(name), strict=False):
+    for module, (_, folder) in zip(_unrouted(model), _parts(name), strict=False):
         if hasattr(module, "auto_model"):
             _check_transformer(module.auto_model, name, folder, is_encoder=kind != "reranker")
     if kind != "reranker" and getattr(model.tokenizer, "pad_token", "") is None:
@@ -133,9 +135,9 @@ def load_new_classifier(
         )
     if config.model_type == "bert":
         return _whole(BertForFaRMClassification, name, new_head=True, **options, **settings)
-    _whole(AutoModel, name, new_head=True)  # only to check its weights
-    with loading(name):
-        return FaRMForSequenceClassification.from_encoder(name, **settings)
+    if config.is_encoder_decoder:
+        raise InputError(f"{name} is an encoder-decoder. Choose an encoder such as BERT.")
+    return classifier_above(_whole(AutoModel, name, new_head=True, **options), name, **settings)
 
 
 def load_tokenizer(name: str, trust_remote_code: bool = False, **options: Any) -> Any:
@@ -154,21 +156,31 @@ def _modules(name: str) -> list[dict[str, str]]:
     return saved_json(name, "modules.json") or []
 
 
-def _folders(name: str) -> list[str]:
-    return [module["path"] for module in _modules(name)] or [""]
+def _parts(name: str) -> list[tuple[str, str]]:
+    """The type and the folder of each module, with a router's modules in the router's place."""
+    parts = []
+    for module in _modules(name) or [{"type": "Transformer", "path": ""}]:
+        kind, folder = module["type"], module["path"]
+        if kind.endswith("Router") and (router := saved_json(name, join(folder, _ROUTES))):
+            inner = chain.from_iterable(router["structure"].values())
+            parts += [(router["types"][each], join(folder, each)) for each in inner]
+        else:
+            parts.append((kind, folder))
+    return parts
+
+
+def _unrouted(model: Any) -> Iterator[Any]:
+    """A loaded model's modules, in the order of `_parts`."""
+    for module in model:
+        yield from (
+            chain(*module.sub_modules.values()) if hasattr(module, "sub_modules") else [module]
+        )
 
 
 def _require_safe(name: str, trust_remote_code: bool) -> None:
     """Refuse pickled weights, and code that is not trusted, in any of the model's modules."""
-    listed = _modules(name) or [{"type": "Transformer", "path": ""}]
-    for module in listed:
-        if module["type"].endswith(_WEIGHTLESS_MODULES):
-            continue
-        folders = [module["path"]]
-        if module["type"].endswith(("Router", "Asym")):
-            routes = saved_json(name, join(module["path"], "router_config.json")) or {}
-            folders += [join(module["path"], route) for route in routes.get("types", ())]
-        for folder in folders:
+    for kind, folder in _parts(name):
+        if not kind.endswith(_WEIGHTLESS_MODULES):
             _require_safetensors(name, folder)
             _require_trusted(name, folder, trust_remote_code)
 
@@ -187,7 +199,7 @@ def _require_safetensors(name: str, folder: str) -> None:
 
 
 def _require_trusted(name: str, folder: str, trust_remote_code: bool) -> None:
-    """Untrusted, transformers would quietly run a class of its own if it has one of that name."""
+    """Refuse untrusted code, for which transformers would quietly run a class of its own."""
     for file in () if trust_remote_code else ("config.json", "tokenizer_config.json"):
         saved = saved_json(name, join(folder, file)) or {}
         if saved.get("auto_map") and "farm_format_version" not in saved:
@@ -219,7 +231,7 @@ def _whole(model_class: Any, name: str, new_head: bool = False, **options: Any) 
 
 
 def _check_transformer(model: Any, name: str, folder: str, is_encoder: bool) -> None:
-    """Map the weights a second time, since sentence-transformers does not say how they fitted."""
+    """Check the weights by a second load, as sentence-transformers does not say how they fit."""
     source, config = name, saved_json(name, join(folder, "config.json"))
     if adapter := saved_json(name, join(folder, "adapter_config.json")):
         source, folder = adapter["base_model_name_or_path"], ""
