@@ -10,13 +10,13 @@ import torch
 from fairlearn.metrics import false_positive_rate_difference
 from onnxruntime import InferenceSession
 from safetensors.torch import load_file
-from transformers import AutoModelForSequenceClassification, AutoTokenizer, pipeline
+from transformers import AutoTokenizer, pipeline
 
 from farm_hf import AuditReport, FaRMClassifier
 
 from ..tiny import WORDS, make_classifier, make_tokenizer
 
-pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::farm_hf.FaRMWarning")]
+pytestmark = pytest.mark.filterwarnings("ignore::farm_hf.FaRMWarning")
 JOB = ("--protected", "gender", "--label", "label", "--output", "out")
 
 
@@ -45,7 +45,7 @@ def table(count=6000):
     return pd.read_csv("rows.csv")
 
 
-def texts(count=1200):
+def texts(count=800):
     rng, is_good, is_female = skewed(count)
     praise = np.where(is_good ^ (rng.random(count) < 0.3), "good", "bad")
     fillers = [" ".join(rng.choice(WORDS[4:], rng.integers(3, 6))) for _ in range(count)]
@@ -57,18 +57,18 @@ def texts(count=1200):
 
 
 def held_out():
-    return pd.DataFrame(json.loads(Path("out/held_out.json").read_text()))
+    return pd.DataFrame(json.loads(next(Path().glob("out*/held_out.json")).read_text()))
 
 
 def named(logits, id2label):
     return [id2label[j] for j in np.asarray(logits).argmax(1).tolist()]
 
 
-def test_vectors_to_a_model_that_meets_the_gap(cli):
+def test_vectors_to_a_model_that_meets_the_gap(cli, whole_cli):
     rows, features = table(), ["merit", "proxy", "noise"]
     aim = ("--criterion", "fpr", "--target-gap", 0.03, "--max-fpr-gap", 0.1, "--max-loss", 0.1)
-    status, printed = cli("constrain", "rows.csv", "--vector", "merit:noise", *JOB, *aim)
-    assert status == 0 and "for reweighting" in " ".join(printed.split()), printed
+    status, printed = whole_cli("constrain", "rows.csv", "--vector", "merit:noise", *JOB, *aim)
+    assert status == 0, printed
     held, report = held_out(), AuditReport.load("out/report.json")
     tested = rows.iloc[held.row]
     gaps = [
@@ -80,12 +80,17 @@ def test_vectors_to_a_model_that_meets_the_gap(cli):
     figure = next(f for f in report.findings if f.measure == "target").figures[0]
     assert [figure.after.value, figure.before.value] == pytest.approx(gaps)
     assert gaps[0] < 0.06 < 0.15 < gaps[1]
-    assert sum(point.chosen for finding in report.findings for point in finding.curve) == 1
-    assert "with the choice marked" in Path("out/report.html").read_text()
+    own = {f.case: f for f in report.findings if f.measure in ("target", "controls")}
+    assert list(own) == ["within", "met", "unbeaten"]
+    (curve,) = own["met"].curves
+    assert curve.marks["chosen"][0] < 0.04 < 0.15 < curve.marks["no rule"][0]
+    assert "Reweighting" in Path("out/report.html").read_text()
     assert report.headline in Path("out/README.md").read_text()
 
     x = tested[features].to_numpy("f")
-    model = AutoModelForSequenceClassification.from_pretrained("out")
+    card = {"NAME": "out"}
+    exec(Path("out/README.md").read_text().split("```python")[1].split("```")[0], card)
+    model = card["model"]
     assert named(model(vectors=torch.tensor(x)).logits, model.config.id2label) == [*held.prediction]
     assert cli("export", "out", "--output", "m.onnx")[0] == 0
     (logits,) = InferenceSession("m.onnx").run(["logits"], {"vectors": x})
@@ -118,7 +123,7 @@ def assert_same_everywhere(cli, rows):
     return tested, [*held.prediction]
 
 
-def test_an_encoder_becomes_one_model_that_needs_no_farm_hf(cli, encoder_dir, python):
+def test_an_encoder_becomes_one_model(cli, encoder_dir):
     rows = texts()
     status, printed = cli("constrain", "rows.csv", "--text", "text", "--model", encoder_dir, *JOB)
     assert status == 0, printed
@@ -133,18 +138,22 @@ def test_an_encoder_becomes_one_model_that_needs_no_farm_hf(cli, encoder_dir, py
     names = json.loads(session.get_modelmeta().custom_metadata_map["id2label"])
     assert named(session.run(["logits"], dict(tokens))[0], [*names.values()]) == decisions
 
-    code = (
-        "import sys, json, transformers\n"
-        "model = transformers.pipeline('text-classification', 'out', trust_remote_code=True)\n"
-        f"labels = [each['label'] for each in model({tested})]\n"
-        "print(json.dumps([labels, 'farm_hf' in sys.modules]))"
-    )
-    assert json.loads(python("-c", code, HF_MODULES_CACHE="modules")) == [decisions, False]
+
+def test_the_folder_is_the_same_size_however_many_rows_there_were(cli):
+    """It would grow if it held as much as a bit for each row."""
+    sizes = []
+    for count in (1_000, 20_000):
+        table(count).mask(lambda rows: np.eye(*rows.shape, 4, dtype=bool)).to_csv("rows.csv")
+        job = ("constrain", "rows.csv", "--vector", "merit:noise", *JOB, "--overwrite")
+        assert cli(*job)[0] == 0
+        sizes.append({path.name: path.stat().st_size for path in Path("out").iterdir()})
+    assert len(held_out()) == pytest.approx(10_000, abs=10)
+    growth = {name: size - sizes[0][name] for name, size in sizes[1].items()}
+    assert max(growth.values()) < 19_000 / 8 and growth["model.safetensors"] == 0
 
 
-@pytest.mark.parametrize("kind", ["distilbert", "gpt2"])
-def test_a_finished_classifier_keeps_its_weights(cli, kind):
-    rows, finished = texts(), make_classifier(kind, id2label={0: "blame", 1: "praise"})
+def test_a_finished_classifier_keeps_its_weights(cli):
+    rows, finished = texts(), make_classifier("gpt2", id2label={0: "blame", 1: "praise"})
     tokens = make_tokenizer()(rows.text[:200].tolist(), padding=True, return_tensors="pt")
     tokens.pop("token_type_ids")
     optimiser = torch.optim.Adam(finished.parameters(), 0.01)

@@ -6,7 +6,11 @@ import pytest
 import sklearn
 from scipy.sparse import csr_array
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.ensemble import (
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+    VotingClassifier,
+)
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression, Perceptron
@@ -140,10 +144,25 @@ def test_missing_values_and_huge_ones():
         assert np.isfinite(model.decision_function(changed(X, 1))).all()
 
 
-def test_an_estimators_own_threshold_is_pointed_out():
-    estimator = FixedThresholdClassifier(LogisticRegression(), threshold=0.9, pos_label="yes")
-    with pytest.warns(FaRMWarning, match="threshold of the estimator's own is not kept"):
+@pytest.mark.parametrize("threshold", [0.08, 0.48])
+def test_an_estimators_own_threshold_is_not_silently_lost(threshold):
+    estimator = FixedThresholdClassifier(LogisticRegression(), threshold=threshold, pos_label="yes")
+    with pytest.raises(InputError, match="would lose that threshold"):
         FaRMClassifier(estimator).fit(X, np.array(["no", "yes"])[Y], sensitive_features=GROUPS)
+
+
+@pytest.mark.filterwarnings("ignore:.*no gap is closed", "error:.*takes no sample_weight")
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        GridSearchCV(make_pipeline(LogisticRegression()), {"logisticregression__C": [1]}, cv=2),
+        VotingClassifier([("only", LogisticRegression())], voting="soft"),
+    ],
+)
+def test_weights_reach_the_estimator_inside_a_search_or_an_ensemble(estimator):
+    weights = 1.0 + 9 * Y
+    model = FaRMClassifier(estimator).fit(X, Y, sample_weight=weights)
+    assert (model.predict(X) == LogisticRegression().fit(X, Y, weights).predict(X)).all()
 
 
 def test_rows_that_a_fitted_estimator_knows_by_heart_are_pointed_out():

@@ -6,6 +6,11 @@ import pytest
 
 from benchmarks.skewed_rows import biased, many_classes
 from farm_hf import FaRMClassifier, FaRMWarning
+from farm_hf.data.groups import read_attributes
+from farm_hf.decisions.cells import RuleCells
+from farm_hf.decisions.criteria import Aim, HeldRates
+from farm_hf.decisions.rows import LabelledRows
+from farm_hf.decisions.solver import Problem
 
 from .cases import RATES, fairlearns_gap, masks, odds_gap
 
@@ -78,23 +83,30 @@ def test_groups_at_hand_cost_less_where_the_inputs_hide_them():
     with pytest.warns(FaRMWarning, match="out of reach.*If predict is given sensitive_features"):
         model = fit(*biased(30_000, shown=0, shift=0), criterion="parity")
     x, y, groups = biased(40_000, seed=1, shown=0, shift=0)
-    told = model.predict(x, sensitive_features=groups)
+    with_groups = model.predict(x, sensitive_features=groups)
     assert model.outcome_with_groups_.status == "met"
-    assert fairlearns_gap(y, told, groups, "parity") < 0.035
-    assert np.mean(told == y) > max(model.score(x, y) + 0.05, model.estimator_.score(x, y) - 0.04)
+    assert fairlearns_gap(y, with_groups, groups, "parity") < 0.035
+    assert np.mean(with_groups == y) > max(
+        model.score(x, y) + 0.05, model.estimator_.score(x, y) - 0.04
+    )
 
 
 def test_rows_whose_group_is_not_given_get_the_blind_rule():
     x, y, groups = biased(5000)
     model = fit(x, y, groups, target_gap=0.03)
-    blind, told = model.decision_function(x), model.decision_function(x, sensitive_features=groups)
+    blind, with_groups = (
+        model.decision_function(x),
+        model.decision_function(x, sensitive_features=groups),
+    )
     partly = np.char.upper(groups).astype(object)
     partly[:100], partly[100:200] = None, "c"
     with pytest.warns(FaRMWarning, match="no 'c' in the fit"):
         mixed = model.decision_function(x, sensitive_features=partly)
-    np.testing.assert_allclose(mixed, np.r_[blind[:200], told[200:]], atol=1e-5)
+    np.testing.assert_allclose(mixed, np.r_[blind[:200], with_groups[200:]], atol=1e-5)
     one = model.decision_function(x[-1:], sensitive_features=groups[-1:])
-    assert one == pytest.approx(told[-1], abs=1e-5) and not np.allclose(blind, told, atol=0.01)
+    assert one == pytest.approx(with_groups[-1], abs=1e-5) and not np.allclose(
+        blind, with_groups, atol=0.01
+    )
 
 
 def test_odds_are_equalised_where_no_threshold_can():
@@ -113,11 +125,27 @@ def test_many_classes_and_groups():
 
 
 def test_small_cells_cost_little_accuracy():
-    with pytest.warns(FaRMWarning, match="too few.*It would take about .* more rows of class"):
+    with pytest.warns(FaRMWarning, match="too few.*rows of class .* more are needed"):
         model = fit(*many_classes(1200, 12, 2))
     x, y, _ = many_classes(20_000, 12, 2, seed=1)
     assert model.score(x, y) > model.estimator_.score(x, y) - 0.01
     assert model.outcome_.status == "too few rows"
+
+
+def test_the_solver_trusts_a_count_only_as_far_as_its_rows_go():
+    """The scores imply a true positive rate of 50% in every group, and each count says 75%."""
+    groups = np.repeat([0, 1, 0, 1], [20_000, 8, 20_000, 8])
+    labels, is_chosen = np.repeat([1, 0], 20_008), np.arange(40_016) % 4 > 0
+    is_chosen[labels == 0] ^= True
+    of_label = np.c_[~is_chosen, is_chosen].astype("f")
+    joint = np.tile(np.eye(2, dtype="f")[groups] / 2, 2)
+    rows = LabelledRows(
+        labels, ["0", "1"], read_attributes(groups), np.ones(len(labels)), np.arange(len(labels))
+    )
+    cells = RuleCells(HeldRates.of(Aim("tpr"), rows.classes, labels), rows, is_chosen.astype(int))
+    solution = Problem(cells, of_label, joint, np.eye(2), ripple=0, seed=0).plain()
+    np.testing.assert_allclose(solution.counted, 0.75)
+    np.testing.assert_allclose(solution.expected, [[0.75, 0.5]], atol=0.02)
 
 
 def two_attributes(rows, seed):
@@ -146,10 +174,12 @@ def test_overlapping_groups():
     x, y, b, old = two_attributes(30_000, 1)
     members = [b, old, ~b & ~old]
     assert odds_gap(y, model.estimator_.predict(x), members) > 0.1
-    told = model.predict(x, sensitive_features=listed(b, old))
-    assert max(odds_gap(y, each, members) for each in (model.predict(x), told)) < 0.05
+    with_groups = model.predict(x, sensitive_features=listed(b, old))
+    assert max(odds_gap(y, each, members) for each in (model.predict(x), with_groups)) < 0.05
     both = np.flatnonzero(b & old)[:50]
-    assert (model.predict(x[both], sensitive_features=[["old", "b"]] * 50) == told[both]).all()
+    assert (
+        model.predict(x[both], sensitive_features=[["old", "b"]] * 50) == with_groups[both]
+    ).all()
 
 
 def test_rows_of_unknown_group():
@@ -232,7 +262,7 @@ def test_a_model_of_one_answer_meets_nothing():
 
 @pytest.mark.parametrize(
     ("rows", "message"),
-    [(8, "no two groups have 5 rows"), (200, r"too few to tell.* more rows .*in group \w")],
+    [(8, "no two groups have 5 rows"), (200, r"too few to tell.* rows .*in group \w, and about")],
 )
 def test_too_few_rows(rows, message):
     with pytest.warns(FaRMWarning, match=message):

@@ -73,7 +73,7 @@ def test_mistakes_get_one_message(make_source, fit, cli, encoder_dir, monkeypatc
     for arguments, message in [
         (["head", "--output", "e.bin"], "ends in .onnx"),
         (["head", "--output", "old.onnx"], "--overwrite"),
-        ([encoder_dir, "--output", "e.onnx"], "holds no eraser"),
+        ([encoder_dir, "--output", "e.onnx"], "is an embedding model"),
         (["head", "--output", "e.onnx", "--with-encoder"], "names no encoder"),
         (["whole", "--output", "e.onnx", "--with-encoder"], "out of its pooling"),
     ]:

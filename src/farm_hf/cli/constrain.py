@@ -1,13 +1,23 @@
 """`farm-hf constrain`."""
 
-from typing import Annotated
+from dataclasses import dataclass
+from typing import Annotated, Literal
 
 from typer import Option
 
 from .console import show_report
 from .grouping import grouped
 from .options import AUDIT_ONLY, ENCODER, DataGroup, DestinationGroup, LimitsGroup
-from .requests import RuleOptions
+
+
+@dataclass(frozen=True)
+class RuleOptions:
+    model: str | None = None
+    criterion: Literal["equalized_odds", "tpr", "fpr", "parity"] = "equalized_odds"
+    target_gap: float = 0.02
+    trust_remote_code: bool = False
+    device: str | None = None
+
 
 _RULE = {
     "model": Option(metavar="NAME", help="For --text: an encoder, or a finished classifier."),

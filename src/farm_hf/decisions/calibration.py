@@ -1,4 +1,4 @@
-"""From one model of the label and one of the profile, to the probability of each pair of them."""
+"""Calibrates the scores of the label and of the profile into the probability of each pair."""
 
 from dataclasses import dataclass
 
@@ -19,7 +19,7 @@ RIPPLE_FREQUENCY = 40.0
 
 @dataclass(frozen=True)
 class Calibration:
-    """The logit of label k with profile c is u[k] + v[c] + offsets[k, c].
+    """A joint model, in which the logit of label k with profile c is u[k] + v[c] + offsets[k, c].
 
     u and v, side by side, are the two models' scores times `mixing`. `sharpness` is an inverse
     temperature for the label's scores alone, and so changes none of the plain model's decisions.
@@ -32,7 +32,7 @@ class Calibration:
     information: float
 
     def joint_logits(self, of_label: np.ndarray, of_profile: np.ndarray) -> np.ndarray:
-        """(rows, labels, profiles), affine in the two models' scores."""
+        """The joint logits, (rows, labels, profiles), which are affine in the models' scores."""
         u, v = np.split(np.hstack([of_label, of_profile]) @ self.mixing, [len(self.offsets)], 1)
         return u[:, :, None] + v[:, None, :] + self.offsets
 
@@ -47,26 +47,26 @@ class Calibration:
         return (_softmax(logits) + wave).astype(np.float32)
 
     def joint(
-        self, of_label: np.ndarray, of_profile: np.ndarray, told: np.ndarray | None = None
+        self, of_label: np.ndarray, of_profile: np.ndarray, given: np.ndarray | None = None
     ) -> np.ndarray:
         """The probability of each label with each profile, flattened: (rows, labels × profiles).
 
-        `told` has each row's profile, which rules out the others.
+        `given` has each row's profile, which rules out the others.
         """
         joint = np.empty((len(of_label), self.offsets.size), np.float32)
         step = max(1, _BLOCK_VALUES // self.offsets.size)
         for start in range(0, len(joint), step):
             rows = slice(start, start + step)
             logits = self.joint_logits(of_label[rows], of_profile[rows])
-            if told is not None:
-                is_possible = told[rows, None, None] == np.arange(logits.shape[2])
+            if given is not None:
+                is_possible = given[rows, None, None] == np.arange(logits.shape[2])
                 logits = np.where(is_possible, logits, -np.inf)
             joint[rows] = _softmax(logits.reshape(len(logits), -1))
         return joint
 
 
 def _softmax(logits: np.ndarray) -> np.ndarray:
-    """In float32, and without the tiny values that would be denormal, and so slow, in products."""
+    """A softmax in float32, without the tiny values that would be denormal, and so slow."""
     odds = np.exp(np.maximum(logits - logits.max(1, keepdims=True), -30), dtype=np.float32)
     return odds / odds.sum(1, keepdims=True)
 
@@ -79,7 +79,7 @@ def calibrate(
     weights: np.ndarray,
     rng: np.random.Generator,
 ) -> Calibration:
-    """The scores must be of rows that neither model was fitted on."""
+    """Fit the calibration, to the scores of rows that neither model was fitted on."""
     most = _MOST_VALUES // (of_label.shape[1] + of_profile.shape[1])
     rows = rng.permutation(np.flatnonzero(profiles != UNKNOWN))[:most]
     of_label, of_profile = of_label[rows], of_profile[rows]

@@ -2,18 +2,18 @@
 
 from typing import Any
 
-from ..hub.cards import model_card
+from ..hub.cards import CardKind, model_card
 from ..models import FaRMConstrainedModel
 from ..report.report import AuditReport
 from .constraint import Constraint
 
-# By a model's main input, its task on the Hub.
+# By a model's main input, its task on the Hub and an input for the card's code.
 _TASKS = {
-    "vectors": "tabular-classification",
-    "input_ids": "text-classification",
-    "pixel_values": "image-classification",
-    "input_values": "audio-classification",
-    "input_features": "audio-classification",
+    "vectors": ("tabular-classification", None),
+    "input_ids": ("text-classification", "Some text."),
+    "pixel_values": ("image-classification", "picture.png"),
+    "input_values": ("audio-classification", "recording.wav"),
+    "input_features": ("audio-classification", "recording.wav"),
 }
 
 
@@ -28,8 +28,9 @@ def constrained_card(
     plain = model.config.plain["config"] if model.config.plain else {}
     training = plain.get("farm_training", {}).get("settings", {})
     settings |= {f"fine-tuning: {name}": value for name, value in training.items()}
+    task, example = _TASKS[model.main_input_name]
     return model_card(
-        "constrained classifier",
+        CardKind("constrained classifier", "decisions/card.md.jinja", task=task),
         attributes=constraint.attributes,
         settings=constraint.setup | settings,
         base_model=fit.get("base_model"),
@@ -37,5 +38,6 @@ def constrained_card(
         notes=[] if constraint.status == "met" else [constraint.message],
         metadata=metadata,
         outcome=constraint.message if constraint.status == "met" else None,
-        task=_TASKS[model.main_input_name],
+        example=example,
+        width=len(model.rule.label_weight),
     )

@@ -1,4 +1,4 @@
-"""A cell is one group's rows of one rate. This counts them, and lists the pairs to compare."""
+"""Counts the cells, each one group's rows of one rate, and lists the pairs to compare."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,7 +16,7 @@ FEWEST_ROWS = 5
 
 @dataclass(frozen=True)
 class RuleCells:
-    """Tables are (rates, groups), over all attributes. `plain` are the model's own decisions."""
+    """All attributes' cells, in tables of (rates, groups). `plain` are the model's decisions."""
 
     rates: HeldRates
     rows: LabelledRows
@@ -75,13 +75,13 @@ class RuleCells:
         return np.nonzero(self.rows.members())
 
     def variances(self, rates: np.ndarray) -> np.ndarray:
-        """Of rates counted in these cells. Two rows are added, so that none seems exact."""
+        """The variances of counted rates. Two rows are added, so that no rate seems exact."""
         rates = (rates.clip(0, 1) * self.effective + 1) / (self.effective + 2)
         return rates * (1 - rates) / self.effective.clip(1e-9)
 
     @cached_property
     def standard_errors(self) -> np.ndarray:
-        """Of each pair's counted gap."""
+        """The standard error of each pair's counted gap."""
         variances = self.variances(np.nan_to_num(self._audited.rate.T))
         return np.sqrt(variances.take(self.rivals[0]) + variances.take(self.rivals[1]))
 
@@ -103,7 +103,12 @@ class RuleCells:
         return float((self.gaps(rates) - self.allowed(gap)).max(initial=-1))
 
     def name(self, place: int) -> str:
-        """Such as "rows of class 1 in group f (gender)", for a place in a flattened table."""
-        names = [f"{each} ({a.name})" for a in self.rows.attributes for each in a.single_groups]
+        """A cell's name, such as "rows of class 1 in group f (gender)"."""
+        attributes = self.rows.attributes
+        names = [
+            f"{group} ({attribute.name})" if len(attributes) > 1 else group
+            for attribute in attributes
+            for group in attribute.single_groups
+        ]
         rate, group = divmod(place, len(names))
         return f"{self.rates.rows[rate]} in group {names[group]}"

@@ -18,7 +18,7 @@ from ..data.groups import Continuous, read_attributes
 from ..data.splits import cluster_codes, linked
 from ..errors import InputError, noting, quoted, warn
 from .criteria import Aim
-from .estimators import Scorer, Teaching, linear_estimator, seeded, take, warn_of_own_threshold
+from .estimators import Learner, Scorer, linear_estimator, require_highest_score, seeded, take
 from .group_models import group_estimators_like
 from .linear import for_linear_models
 from .repeats import copies_among
@@ -130,7 +130,7 @@ class FaRMClassifier(ClassifierMixin, BaseEstimator):
                 rows = for_linear_models(rows)
             of_label, source = self._label_model(x, rows, classes, seed)
             if self.estimator is not None:
-                warn_of_own_threshold(of_label, x)
+                require_highest_score(of_label, x)
             if rows.attributes:
                 rule = fit_rule(x, rows, source, self._group_models(of_label, x, seed), aim, seed)
                 rule.announce()
@@ -139,9 +139,12 @@ class FaRMClassifier(ClassifierMixin, BaseEstimator):
                 warn("fit got no sensitive_features, so no gap is closed. Pass each row's group.")
         self.classes_, self.estimator_ = classes, of_label.model
         self._of_label, self._rule = of_label, rule
-        self.curve_, self.outcome_ = rule and rule.blind.curve, rule and rule.blind.outcome
-        self.curve_with_groups_ = rule and rule.told.curve
-        self.outcome_with_groups_ = rule and rule.told.outcome
+        self.curve_, self.outcome_ = (
+            rule and rule.without_groups.curve,
+            rule and rule.without_groups.outcome,
+        )
+        self.curve_with_groups_ = rule and rule.with_groups.curve
+        self.outcome_with_groups_ = rule and rule.with_groups.outcome
         return self
 
     def predict(self, X: Any, *, sensitive_features: Any = None) -> np.ndarray:
@@ -176,7 +179,7 @@ class FaRMClassifier(ClassifierMixin, BaseEstimator):
             )
 
     def _inputs(self, X: Any, reset: bool) -> Any:
-        """A user's estimator checks its own inputs, which may be texts or any table."""
+        """The checked inputs. A user's estimator checks its own, which may be texts or tables."""
         if self.estimator is not None:
             if reset:
                 validate_data(self, X, skip_check_array=True)
@@ -215,15 +218,15 @@ class FaRMClassifier(ClassifierMixin, BaseEstimator):
 
     def _label_model(
         self, x: Any, rows: LabelledRows, classes: np.ndarray, seed: int
-    ) -> tuple[Scorer, Teaching | np.ndarray]:
+    ) -> tuple[Scorer, Learner | np.ndarray]:
         """The model that is kept, and the source of its scores for rows that it has not seen."""
         if self._is_prefit:
             finished = Scorer(self.estimator, np.arange(len(classes)), len(classes))
             return finished, finished(x)
         own = linear_estimator(x) if self.estimator is None else seeded(self.estimator, seed)
-        teaching = Teaching(own, rows.labels, classes, rows.weights)
-        final = teaching.fit(x)
-        return final, teaching if self.estimator is None else replace(teaching, final=final)
+        learner = Learner(own, rows.labels, classes, rows.weights)
+        final = learner.fit(x)
+        return final, learner if self.estimator is None else replace(learner, final=final)
 
     def _group_models(self, of_label: Scorer, x: Any, seed: int) -> list[Any]:
         if self.group_estimator is None:

@@ -3,12 +3,19 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from ..auditing.findings import CurvePoint
+
+@dataclass(frozen=True)
+class CurvePoint:
+    """A rule that was solved, with the gap that is expected of it on new rows."""
+
+    gap: float
+    accuracy: float
+    chosen: bool
 
 
 @dataclass(frozen=True)
 class Constraint:
-    """`status` and `message` are the fit's own word, and `curve` has the rules that it solved."""
+    """A rule's target, the fit's own `status` and `message`, and the rules that it solved."""
 
     criterion: str
     target_gap: float
@@ -20,7 +27,7 @@ class Constraint:
 
     @classmethod
     def of(cls, config: Any) -> "Constraint | None":
-        """None for a model without a rule."""
+        """The record in a model's config, or None if the model has no rule."""
         recorded = getattr(config, "fit", {}).get("constraint")
         if recorded is None:
             return None

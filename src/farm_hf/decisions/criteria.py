@@ -21,7 +21,7 @@ CRITERIA = {
 
 @dataclass(frozen=True)
 class Aim:
-    """`positive` names the class or classes that count as being selected."""
+    """A rule's criterion and target. `positive` names the classes that count as being selected."""
 
     criterion: str = "equalized_odds"
     target_gap: float = 0.02
@@ -39,7 +39,7 @@ class Aim:
 
 @dataclass(frozen=True)
 class HeldRates:
-    """Each rate is the share of rows of its `true` classes that get one of its `chosen` classes.
+    """The rates to hold equal: the share of rows of `true` classes that get a `chosen` class.
 
     Both are (rates, classes) tables of 0 and 1. `rows` names each rate's rows, for messages.
     """
@@ -50,7 +50,7 @@ class HeldRates:
 
     @classmethod
     def of(cls, aim: Aim, classes: Sequence[str], labels: np.ndarray) -> "HeldRates":
-        """The positive classes are one outcome. Without any, each class is its own."""
+        """The aim's rates. The positive classes are one outcome; without any, each class is."""
         positive = _positive_classes(aim, tuple(classes), labels)
         true, chosen, rows = [], [], []
         for outcome in [positive] if positive else [(j,) for j in range(len(classes))]:
@@ -68,13 +68,13 @@ class HeldRates:
         return cls(np.array(true, float), np.array(chosen, float), tuple(rows))
 
     def hits(self, confusion: np.ndarray) -> np.ndarray:
-        """From (true classes, groups, chosen classes) to the rates' numerators, (rates, groups)."""
+        """The rates' numerators, (rates, groups), from (true classes, groups, chosen classes)."""
         by_rate = self.true @ confusion.reshape(len(confusion), -1)
         return (by_rate.reshape(-1, *confusion.shape[1:]) @ self.chosen[:, :, None])[:, :, 0]
 
 
 def _positive_classes(aim: Aim, classes: tuple[str, ...], labels: np.ndarray) -> tuple[int, ...]:
-    """As in the audit: of two classes that do not say, the rarer."""
+    """The positive classes. As in the audit, the rarer is taken of two that do not say."""
     if aim.positive is not None:
         return named_classes(classes, aim.positive)
     if len(classes) > 2:

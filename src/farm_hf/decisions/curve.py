@@ -33,7 +33,7 @@ class Setting:
 
 @dataclass(frozen=True)
 class Curve:
-    """`settings` start with the plain model."""
+    """The rules that were solved, starting with the plain model, and the chosen one."""
 
     settings: list[Setting]
     chosen: Setting
@@ -47,7 +47,7 @@ class Curve:
 
 
 def trace(problem_with: Callable[[float], Problem], target_gap: float) -> Curve:
-    """Each rule starts from the one before, so only the target's needs several rounds.
+    """Solve ever stronger rules, each from the last, so that only the target's needs many rounds.
 
     `problem_with` takes a ripple. One is tried only where the target is missed without it.
     """
@@ -71,7 +71,7 @@ def trace(problem_with: Callable[[float], Problem], target_gap: float) -> Curve:
 
 
 def _choose(cells: RuleCells, settings: list[Setting], target_gap: float) -> Setting:
-    """The gentlest usable rule that meets the target or, failing that, comes nearest to it.
+    """The weakest usable rule that meets the target or, failing that, comes nearest to it.
 
     Accuracies that were counted on these rows differ mostly by chance, so they take no part.
     """

@@ -7,13 +7,15 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn import config_context
 from sklearn.base import clone
+from sklearn.ensemble import StackingClassifier, VotingClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import has_fit_parameter
 
-from ..errors import warn
+from ..errors import InputError, warn
 from .group_probe import WithinLabelProbe
 
 FOLDS = 3
@@ -23,8 +25,7 @@ _C_TIMES_WIDTH = 4.0
 _FLOOR = 1e-3
 # How far a class that a model never saw scores below the mean of those that it did.
 _UNSEEN = 20.0
-# The share of rows on which ties may set a model's answers apart from its highest scores.
-_TIES = 0.05
+_TIE, _MOST_TIED_VOTES, _MOST_CHECKED = 1e-5, 0.05, 2_000
 _MOST_COMPARED = 20_000
 
 
@@ -53,8 +54,8 @@ class Scorer:
 
 
 @dataclass(frozen=True)
-class Committee:
-    """The mean of the folds' models. It is more like each of them than a new fit would be."""
+class Ensemble:
+    """The mean of the folds' models, which is more like each of them than a new fit would be."""
 
     members: list[Scorer]
 
@@ -62,14 +63,18 @@ class Committee:
         return np.mean([member(x) for member in self.members], axis=0)
 
 
-def warn_of_own_threshold(scorer: Scorer, x: Any) -> None:
-    sample = take(x, np.arange(min(row_count(x), 500)))
-    by_score = np.asarray(scorer.model.classes_)[scorer(sample)[:, scorer.columns].argmax(1)]
-    if np.mean(by_score != np.asarray(scorer.model.predict(sample))) > _TIES:
-        warn(
-            f"{type(scorer.model).__name__} does not answer with the class that it scores highest. "
-            "The rule starts from that class, so a threshold of the estimator's own is not kept. "
-            "To favour a class, fit the estimator with class_weight."
+def require_highest_score(scorer: Scorer, x: Any) -> None:
+    """Refuse a model with a threshold of its own, since the rule starts from the highest score."""
+    sample = take(x, np.arange(0, row_count(x), -(-row_count(x) // _MOST_CHECKED)))
+    scores, classes = scorer(sample)[:, scorer.columns], np.asarray(scorer.model.classes_)
+    is_answer = classes == np.asarray(scorer.model.predict(sample)).reshape(-1, 1)
+    is_outscored = scores.max(1) > (scores * is_answer).sum(1) + _TIE
+    # Among many classes, an SVM breaks ties between its pairs' votes in its own way.
+    if is_outscored.mean() > (0 if len(classes) == 2 else _MOST_TIED_VOTES):
+        raise InputError(
+            f"{type(scorer.model).__name__} does not answer with the class that it scores highest, "
+            "and the rule would lose that threshold. Pass the estimator without the threshold, and "
+            "favour a class with class_weight or sample_weight."
         )
 
 
@@ -82,7 +87,8 @@ def _own_scores(model: Any, x: Any) -> np.ndarray:
 
 
 def _scores_pairs(model: Any) -> bool:
-    return getattr(last_step(model), "decision_function_shape", None) == "ovo"
+    is_by_pairs = getattr(last_step(model), "decision_function_shape", None) == "ovo"
+    return is_by_pairs and len(model.classes_) > 2
 
 
 def row_count(x: Any) -> int:
@@ -116,8 +122,8 @@ def settings_named(estimator: Any, names: tuple[str, ...]) -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
-class Teaching:
-    """How to fit `estimator` to codes, which it is given as `names`. Rows of -1 are left out.
+class Learner:
+    """An estimator with its targets: `codes`, given to it as `names`. Rows of -1 are left out.
 
     `within` are the rows' labels, for the probe that compares groups within them. `final` is the
     fit on all rows, of an estimator that may come out differently each time.
@@ -143,21 +149,21 @@ class Teaching:
             model.fit(take(x, rows), self.names[self.codes[rows]], **options)
         return Scorer(model, seen, len(self.names))
 
-    def out_of_fold(self, x: Any, folds: np.ndarray) -> tuple[np.ndarray, Committee]:
+    def out_of_fold(self, x: Any, folds: np.ndarray) -> tuple[np.ndarray, Ensemble]:
         """Each row's scores from a fit on the other folds' rows, and those fits."""
         table, members = np.zeros((len(folds), len(self.names))), []
         for fold in np.unique(folds):
             held = np.flatnonzero(folds == fold)
             members.append(self.fit(x, folds != fold))
             table[held] = members[-1](take(x, held))
-        return table, Committee(members)
+        return table, Ensemble(members)
 
 
-def optimism(committee: Committee, x: Any, folds: np.ndarray, labels: np.ndarray) -> float:
+def optimism(ensemble: Ensemble, x: Any, folds: np.ndarray, labels: np.ndarray) -> float:
     """How much more accurate the folds' models are on the rows that they learned from."""
     rows = np.arange(0, len(folds), -(-len(folds) // _MOST_COMPARED))
     right = np.array(
-        [member(take(x, rows)).argmax(1) == labels[rows] for member in committee.members]
+        [member(take(x, rows)).argmax(1) == labels[rows] for member in ensemble.members]
     )
     is_held = np.unique(folds)[:, None] == folds[rows]
     return float(right[~is_held].mean() - right[is_held].mean()) if len(right) > 1 else 1.0
@@ -168,16 +174,21 @@ def _weighting(model: Any, weights: np.ndarray) -> dict[str, np.ndarray]:
     if (weights == 1).all():
         return {}
     last = last_step(model)
-    if not has_fit_parameter(last, "sample_weight"):
+    if not _routes(last, "sample_weight"):
         warn(f"{type(last).__name__} takes no sample_weight, so weights count only in the rule.")
     return dict.fromkeys(_routes(model, "sample_weight"), weights)
 
 
 def _routes(model: Any, parameter: str) -> list[str]:
     """The names under which `fit` hands `parameter` to each step that takes it."""
-    if not isinstance(model, Pipeline):
-        return [parameter] if has_fit_parameter(model, parameter) else []
-    return [f"{name}__{route}" for name, step in model.steps for route in _routes(step, parameter)]
+    if isinstance(model, Pipeline):
+        steps = model.steps
+        return [f"{name}__{route}" for name, step in steps for route in _routes(step, parameter)]
+    if isinstance(model, (GridSearchCV, RandomizedSearchCV)):
+        return _routes(model.estimator, parameter)
+    is_ensemble = isinstance(model, (VotingClassifier, StackingClassifier))
+    members = [each for _, each in model.estimators if each != "drop"] if is_ensemble else [model]
+    return [parameter] if all(has_fit_parameter(each, parameter) for each in members) else []
 
 
 def last_step(model: Any) -> Any:

@@ -1,4 +1,4 @@
-"""From two models and labelled rows to a decision rule."""
+"""Fits a decision rule to labelled rows, from a model of the label and one of the groups."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,7 +14,7 @@ from .calibration import Calibration, calibrate
 from .cells import RuleCells
 from .criteria import Aim, HeldRates
 from .curve import trace
-from .estimators import Committee, Teaching, deal_folds, optimism
+from .estimators import Ensemble, Learner, deal_folds, optimism
 from .outcome import Outcome, judge_rule
 from .profiles import Profiles, code_table
 from .rows import LabelledRows
@@ -30,7 +30,7 @@ _HARMLESS_OPTIMISM = 0.0075
 
 @dataclass(frozen=True)
 class SolvedRule:
-    """Scores are the label probabilities, with `ripple`, plus the joint ones times `shifts`."""
+    """A rule: the label probabilities, with `ripple`, plus the joint ones times `shifts`."""
 
     shifts: np.ndarray
     ripple: float
@@ -50,15 +50,15 @@ class HeldOutScores:
     rates: HeldRates
     seed: int
 
-    def solve(self, target_gap: float, is_told: bool = False) -> SolvedRule:
-        """The rule that is told the groups is solved on, and meant for, rows that have some."""
+    def solve(self, target_gap: float, with_groups: bool = False) -> SolvedRule:
+        """Solve the rule. One `with_groups` is solved on, and meant for, rows that have groups."""
         codes = self.profiles.codes(code_table(self.rows.attributes))
-        used = np.flatnonzero(codes != UNKNOWN) if is_told else np.arange(len(codes))
+        used = np.flatnonzero(codes != UNKNOWN) if with_groups else np.arange(len(codes))
         if len(used) > (most := _MOST_VALUES // self.calibration.offsets.size):
             used = np.random.default_rng(self.seed).permutation(used)[:most]
         of_label = self.of_label[used]
         joint = self.calibration.joint(
-            of_label, self.of_profile[used], codes[used] if is_told else None
+            of_label, self.of_profile[used], codes[used] if with_groups else None
         )
         cells = RuleCells(self.rates, self.rows.take(used), of_label.argmax(1))
 
@@ -74,15 +74,15 @@ class HeldOutScores:
 def score_held_out(
     x: Any,
     rows: LabelledRows,
-    label_source: Teaching | np.ndarray,
+    label_source: Learner | np.ndarray,
     group_estimators: Sequence[Any],
     aim: Aim,
     seed: int,
-) -> tuple[HeldOutScores, Committee]:
-    """Also gives the model of the profile. Every row must be usable.
+) -> tuple[HeldOutScores, Ensemble]:
+    """Score each row by models that did not see it, and give the model of the profile too.
 
-    `label_source` is a model to fit in folds, or a finished model's scores for these rows.
-    Of `group_estimators`, a second is taken only where it guesses much better than the first.
+    Every row must be usable. `label_source` is a model to fit in folds, or a finished model's
+    scores for these rows. A second group estimator is taken only if it guesses much better.
     """
     rows.require_groups()
     rates, rng = HeldRates.of(aim, rows.classes, rows.labels), np.random.default_rng(seed)
@@ -91,10 +91,10 @@ def score_held_out(
     folds = deal_folds(rows.labels * (len(profiles) + 1) + codes, rows.clusters, rng)
     of_label = _label_scores(label_source, x, folds, rows.labels)
 
-    def attempt(estimator: Any) -> tuple[HeldOutScores, Committee]:
-        teaching = Teaching(estimator, codes, np.arange(len(profiles)), rows.weights, rows.labels)
+    def attempt(estimator: Any) -> tuple[HeldOutScores, Ensemble]:
+        learner = Learner(estimator, codes, np.arange(len(profiles)), rows.weights, rows.labels)
         try:
-            of_profile, committee = teaching.out_of_fold(x, folds)
+            of_profile, ensemble = learner.out_of_fold(x, folds)
         except ValueError as error:
             raise InputError(
                 f"{type(estimator).__name__} could not learn to guess the groups: {error} Pass "
@@ -102,7 +102,7 @@ def score_held_out(
             ) from error
         calibration = calibrate(of_label, of_profile, rows.labels, codes, rows.weights, rng)
         scores = HeldOutScores(rows, profiles, of_label, of_profile, calibration, rates, seed)
-        return scores, committee
+        return scores, ensemble
 
     first = attempt(group_estimators[0])
     # A copy of the estimator would cost many fits of it, if it had more classes than the label.
@@ -116,12 +116,12 @@ def score_held_out(
 
 
 def _label_scores(
-    source: Teaching | np.ndarray, x: Any, folds: np.ndarray, labels: np.ndarray
+    source: Learner | np.ndarray, x: Any, folds: np.ndarray, labels: np.ndarray
 ) -> np.ndarray:
-    """The rule is best solved on the very model that it will get, unless that learned its rows."""
-    if isinstance(source, Teaching):
-        held_out, committee = source.out_of_fold(x, folds)
-        if source.final and optimism(committee, x, folds, labels) < _HARMLESS_OPTIMISM:
+    """The final model's own scores or, if it learned its rows by heart, those out of fold."""
+    if isinstance(source, Learner):
+        held_out, ensemble = source.out_of_fold(x, folds)
+        if source.final and optimism(ensemble, x, folds, labels) < _HARMLESS_OPTIMISM:
             return source.final(x)
         return held_out
     if len(labels) >= 100 and np.mean(source.argmax(1) == labels) > 0.99:

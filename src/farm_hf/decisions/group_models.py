@@ -1,4 +1,4 @@
-"""Which models to guess the groups with. They see of a row just what the label's model sees."""
+"""Chooses the models that guess the groups, from the same columns as the label's model."""
 
 from typing import Any
 
@@ -36,7 +36,7 @@ def group_estimators_like(fitted: Any, x: Any, seed: int) -> list[Any]:
 
 
 def _unwrapped(model: Any) -> Any:
-    """Of a search, the model that it chose."""
+    """The best estimator if `model` is a fitted search, and otherwise `model`."""
     if isinstance(model, FrozenEstimator):
         return _unwrapped(model.estimator)
     return _unwrapped(model.best_estimator_) if hasattr(model, "best_estimator_") else model

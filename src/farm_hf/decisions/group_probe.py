@@ -51,7 +51,7 @@ class WithinLabelProbe(ClassifierMixin, BaseEstimator):
         return self._centred(_numbers(X)) @ self.coef_.T + self.intercept_
 
     def _centred(self, x: np.ndarray) -> np.ndarray:
-        """A missing value, which trees accept, stands at its column's mean."""
+        """The rows less their mean. A missing value, which trees accept, stands at the mean."""
         centred = x - self.mean_.astype(x.dtype)
         centred[~np.isfinite(centred)] = 0
         return centred

@@ -1,4 +1,4 @@
-"""Makes a Hub model of a linear rule and the classifier below it, and gathers its answers."""
+"""Makes a Hub model of a linear rule and the classifier below it."""
 
 from dataclasses import asdict, dataclass, replace
 from typing import Any
@@ -6,22 +6,15 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..auditing.evidence import Evidence
-from ..auditing.findings import CurvePoint
-from ..data.splits import strata
-from ..data.tasks import Task
 from ..data.tasks.data import Data
-from ..data.tasks.scores import with_logits
 from ..errors import InputError, warn
 from ..hub.cards import hub_name
 from ..models import FaRMConstrainedConfig, FaRMConstrainedModel
 from ..models.modeling_farm import AUTO_CLASSES
-from ..running.runner import Outputs
 from ..running.sites import Site
 from .card import constrained_card
-from .constraint import Constraint
+from .constraint import Constraint, CurvePoint
 from .criteria import Aim
-from .estimators import Teaching, linear_estimator
 from .linear import LinearRuleFit, fit_linear_rule
 
 
@@ -37,7 +30,7 @@ class Base:
 
 
 def constrained_model(base: Base, rows: Data, aim: Aim, seed: int) -> FaRMConstrainedModel:
-    """`rows` have the labels and, as inputs, the vectors that the last layer reads."""
+    """Solve a rule for `base`, on `rows` whose inputs are the vectors that its last layer reads."""
     task, vectors = rows.task, rows.inputs
     assert task is not None and task.labels is not None and vectors is not None
     plain = None if base.classifier is None else _description(base, vectors)
@@ -101,7 +94,7 @@ def _description(base: Base, vectors: np.ndarray) -> dict[str, Any]:
 
 @torch.no_grad()
 def _require_logits_of(layer: Any, vectors: np.ndarray, logits: np.ndarray) -> None:
-    """The rule's scores take the place of this layer's output, so that has to be the logits."""
+    """Refuse a last layer that does not give the logits, since the rule replaces its output."""
     own = layer(torch.from_numpy(vectors).to(layer.weight)).float().cpu().numpy()
     if not np.abs(own - logits).max() <= 0.05 * np.abs(logits).max():  # allows half precision
         raise InputError(
@@ -125,46 +118,3 @@ def _constraint(found: LinearRuleFit, aim: Aim, rows: Data) -> Constraint:
         outcome.message,
         curve,
     )
-
-
-@torch.no_grad()
-def with_rule_answers(
-    evidence: Evidence, model: FaRMConstrainedModel, outputs: Outputs, fitting: Data
-) -> Evidence:
-    """`evidence` with a constrained model's `outputs`, beside the plain and the reweighted model.
-
-    The plain model is also the original, unless the evidence has one. The reweighted one learns
-    from the rule's `fitting` rows.
-    """
-    data = evidence.data
-    assert data is not None and data.task is not None and outputs.logits is not None
-    vectors = torch.from_numpy(outputs.vectors).to(model.device)
-    plain = model.plain_logits(vectors).cpu().numpy()
-    decisions = outputs.logits.argmax(1), plain.argmax(1)
-    task: Task = replace(data.task, predictions=decisions)
-    task = with_logits(task, [outputs.logits, plain], model.config)
-    if original := data.task.predictions[1:]:
-        scores = data.task.scores[1:] and task.scores[:1] + data.task.scores[1:]
-        task = replace(task, predictions=decisions[:1] + original, scores=scores)
-    controls = {
-        "the model without the rule": decisions[1],
-        "reweighting": _reweighted(fitting, outputs.vectors),
-    }
-    constraint = Constraint.of(model.config)
-    return replace(
-        evidence, data=replace(data, task=task), constraint=constraint, controls=controls
-    )
-
-
-def _reweighted(rows: Data, new: np.ndarray) -> np.ndarray:
-    """A linear model's decisions under Kamiran and Calders' weights."""
-    assert rows.task is not None and rows.task.labels is not None
-    labels, groups = rows.task.labels, strata(rows.attributes)
-    table = np.zeros((len(rows.task.classes), groups.max() + 1))
-    np.add.at(table, (labels, groups), rows.weights)
-    independent = table.sum(1)[labels] * table.sum(0)[groups] / table.sum()
-    weights = rows.weights * independent / table[labels, groups].clip(1e-300)
-    teaching = Teaching(
-        linear_estimator(rows.inputs), labels, np.arange(len(table)), weights / weights.mean()
-    )
-    return teaching.fit(rows.inputs)(new).argmax(1)

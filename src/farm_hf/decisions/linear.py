@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
 
 from ..data.attributes import Attribute
 from ..data.columns import read_weights, require_aligned
@@ -14,7 +13,7 @@ from ..data.vectors import read_whole
 from ..errors import InputError
 from .calibration import RIPPLE_FREQUENCY
 from .criteria import Aim
-from .estimators import Scorer, Teaching, linear_estimator, take
+from .estimators import Learner, Scorer, linear_estimator, take
 from .fitting import score_held_out
 from .group_probe import WithinLabelProbe
 from .outcome import Outcome
@@ -23,7 +22,7 @@ from .rows import LabelledRows
 
 @dataclass(frozen=True)
 class LinearRule:
-    """float32 arrays. The features are the vectors, then the logits if the fit was given any.
+    """A rule as float32 arrays. Its features are the vectors, then any logits of the fit.
 
     `label_weight` is (features, classes), `joint_weight` (features, classes × profiles), and
     `shifts` (classes × profiles, classes). The label's logits alone are the plain model.
@@ -36,14 +35,6 @@ class LinearRule:
     joint_bias: np.ndarray
     shifts: np.ndarray
     ripple: np.ndarray
-
-    def scores(self, vectors: np.ndarray, logits: np.ndarray | None = None) -> np.ndarray:
-        """(rows, classes). The highest is the decision. They are not probabilities."""
-        features = vectors if logits is None else np.hstack([vectors, logits])
-        of_label = features @ self.label_weight + self.label_bias
-        joint = softmax(features @ self.joint_weight + self.joint_bias, axis=1)
-        wave = self.ripple[0] * np.sin(self.ripple[1] * of_label)
-        return softmax(of_label, axis=1) + wave + joint @ self.shifts
 
 
 @dataclass(frozen=True)
@@ -67,7 +58,7 @@ def fit_linear_rule(
     positive: Any = None,
     seed: int = 0,
 ) -> LinearRuleFit:
-    """What `FaRMClassifier` fits by default. It leaves announcing the outcome to its caller.
+    """Fit what `FaRMClassifier` fits by default. The caller announces the outcome.
 
     `labels` index `classes`; a row of -1 is left out. `logits`, (rows, classes), are a finished
     classifier's for rows that it did not learn from. Without them a logistic regression is fitted.
@@ -81,9 +72,9 @@ def fit_linear_rule(
     x, usable = take(read_whole(vectors, "vectors"), rows.usable), rows.usable
     rows = for_linear_models(rows.take(usable))
     width, count = x.shape[1], len(classes)
-    source: Teaching | np.ndarray
+    source: Learner | np.ndarray
     if logits is None:
-        source = Teaching(linear_estimator(x), rows.labels, np.arange(count), rows.weights)
+        source = Learner(linear_estimator(x), rows.labels, np.arange(count), rows.weights)
         label_map = _affine(source.fit(x), width)
     else:
         finished = Scorer(None, np.arange(count), count)
@@ -103,7 +94,7 @@ def fit_linear_rule(
 
 
 def for_linear_models(rows: LabelledRows) -> LabelledRows:
-    """With a mean weight of 1, since large weights would undo the default model's penalty."""
+    """The rows with a mean weight of 1. Large weights would undo the default model's penalty."""
     return replace(rows, weights=rows.weights / rows.weights.mean())
 
 

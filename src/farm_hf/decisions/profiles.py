@@ -1,4 +1,4 @@
-"""A row's profile is all of its groups together. One model predicts it, for any attributes."""
+"""Profiles: all of a row's groups together, which one model predicts for any attributes."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -87,7 +87,7 @@ def _places(table: np.ndarray, common: np.ndarray) -> np.ndarray:
 
 
 def _without_rows(attribute: Attribute) -> Attribute:
-    """So that a fitted model holds no one's group."""
+    """The attribute without its rows, so that a fitted model holds no one's group."""
     if attribute.values is None:
         return attribute.take(np.arange(0))
     tops = pd.Series(attribute.values[attribute.known]).groupby(attribute.codes[attribute.known])

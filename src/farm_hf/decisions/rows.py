@@ -11,7 +11,7 @@ from ..errors import InputError, quoted
 
 @dataclass(frozen=True)
 class LabelledRows:
-    """`labels` index `classes`, with -1 where unknown. Rows of a cluster stay in one fold."""
+    """Rows whose `labels` index `classes`, or are -1. Rows of a cluster stay in one fold."""
 
     labels: np.ndarray
     classes: Sequence[str]

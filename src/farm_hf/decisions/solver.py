@@ -30,7 +30,7 @@ _TOLERANCE, _NEAR_ENOUGH = 5e-4, 1.5e-3
 
 @dataclass(frozen=True)
 class Solution:
-    """A row's scores are its label probabilities plus its joint ones times `shifts`.
+    """A rule, whose scores are the label probabilities plus the joint ones times `shifts`.
 
     `expected` are the cells' rates that are expected on new rows, and `counted` those on these.
     `errors` are how far each pair's expected gap lies from the one in the dual.
@@ -73,7 +73,7 @@ class Problem:
         return self.priced(np.zeros(len(self.cells.rivals[0])))
 
     def solve(self, gap: float, start: Solution, rounds: int) -> Solution:
-        """Each round allows for how far the rule before it was off. Returns the nearest round.
+        """The nearest of several rules, each of which allows for how far the last was off.
 
         A pair's correction grows while it keeps falling short, and is halved when it overshoots.
         """
@@ -112,7 +112,7 @@ class Problem:
         return found.x * step
 
     def _shifts(self, multipliers: np.ndarray) -> np.ndarray:
-        """(labels × profiles, classes). Each row sums to 0, so that the scores still sum to 1."""
+        """The shifts, (labels × profiles, classes). Each row sums to 0, so scores sum to 1."""
         rates = self.cells.rates
         prices = self.cells.net(multipliers) / self._sizes
         by_profile = (prices @ self.shares.T)[:, :, None] * rates.chosen[:, None, :]
@@ -131,7 +131,7 @@ class Problem:
         return value, self._model_rates(sample.joint @ (odds * (sample.weights / totals)).T)
 
     def _model_rates(self, by_decision: np.ndarray) -> np.ndarray:
-        """From the joint probabilities' sums for each decision, (labels × profiles, classes)."""
+        """The implied rates, from the joint probabilities' sums, (labels × profiles, classes)."""
         classes = self.of_label.shape[1]
         confusion = self.shares.T @ by_decision.reshape(classes, -1, classes)
         return self.cells.rates.hits(confusion) / self._sizes
@@ -166,12 +166,12 @@ class Problem:
 
     @cached_property
     def _step(self) -> np.ndarray:
-        """A small cell's rate moves fast with its price. In these units, all move about alike."""
+        """Each multiplier's unit, in which small cells' rates move no faster than others."""
         return sum(1 / self._sizes.take(side) for side in self.cells.rivals) ** -0.5
 
     @cached_property
     def _sample(self) -> _Columns:
-        """Of many rows, mostly the unsure ones, since the prices move those first."""
+        """A sample of the rows, mostly unsure ones, since the prices move those first."""
         interest = 1.1 - self.of_label.max(1)
         chance = _MOST_SCORES / self.of_label.shape[1] * interest / interest.sum()
         chance = np.ones(len(chance)) if self.of_label.size <= _MOST_SCORES else chance.clip(max=1)

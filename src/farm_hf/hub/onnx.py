@@ -84,6 +84,11 @@ def export_classifier(classifier: Classifier, path: Path, overwrite: bool = Fals
         rows = list(np.cos(np.arange(6 * width)).reshape(6, width))
         example, *batches = rows[:3], rows[:1], rows
     elif model.main_input_name == "input_ids":
+        if not classifier.can_pad:
+            raise InputError(
+                "The classifier answers otherwise in a padded batch, or has no padding token, so "
+                "a graph could not take several texts. Serve the folder."
+            )
         example, axes = ["She is a doctor", "a"], ["batch", "tokens"]
         batches = [[CHECK_SENTENCE], ["a", CHECK_SENTENCE * 8, "She is", CHECK_SENTENCE]]
     else:

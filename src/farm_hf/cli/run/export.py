@@ -1,11 +1,12 @@
-"""From a saved eraser or classifier to an ONNX file."""
+"""Runs `export`: from a saved eraser or classifier to an ONNX file."""
 
 from pathlib import Path
 
-from ...erasure.saved import encoder_of, is_eraser, load_eraser
+from ...erasure.saved import encoder_of, load_eraser
 from ...errors import InputError
 from ...hub.onnx import export_classifier, export_encoder, export_head, require_onnx
-from ...running.classifier import Classifier, is_classifier
+from ...running.classifier import Classifier
+from ...running.folders import CLASSIFIERS, require_kind
 from ...saving import check_file
 from ..requests import EncoderOptions
 
@@ -21,15 +22,9 @@ def export(
         raise InputError(f"--output is {output}. Give a file's name that ends in .onnx.")
     check_file(output, overwrite)
     require_onnx()
-    if is_classifier(model):
-        return export_classifier(
-            Classifier.load(model, "cpu", trust_remote_code), output, overwrite
-        )
-    if not is_eraser(model):
-        raise InputError(
-            f"{model} holds no eraser or classifier. Give a folder made by `farm-hf erase`, "
-            "`constrain` or `train`, or by save_pretrained."
-        )
+    if require_kind(model, "eraser", *CLASSIFIERS) in CLASSIFIERS:
+        classifier = Classifier.load(model, "cpu", trust_remote_code)
+        return export_classifier(classifier, output, overwrite)
     eraser = load_eraser(model, "cpu")
     if not with_encoder:
         return export_head(eraser.head_, output, overwrite)

@@ -1,0 +1,38 @@
+"""Grades what was measured of a decision rule."""
+
+from dataclasses import replace
+
+from ..report.grading import Rule, Rules
+from ..report.rules.shared import WIDE
+from ..report.wording import Words
+from .constraint import Constraint
+from .measures import Controls, TargetGap
+
+WORDS = Words("decisions/words.jinja")
+_GAP = [
+    Rule("above", "warning", lambda r: r.gap.low > r.target),
+    Rule("too_few_rows", "undecided", lambda r: r.gap.high > r.target + WIDE or not r.covers_most),
+    Rule("above_by_chance", "undecided", lambda r: r.gap.value > r.target),
+    Rule("within", "good"),
+]
+_OUTCOME = [
+    Rule("met", "good", lambda r: r.status == "met", role="detail"),
+    Rule("out_of_reach", "warning", lambda r: r.status == "out of reach", role="caveat"),
+    Rule("unsure", "undecided", role="caveat"),
+]
+_CONTROLS = [
+    Rule("beaten", "warning", lambda r: r.better, role="caveat"),
+    Rule("unbeaten", "good", role="caveat"),
+]
+
+
+def _as_gain(rule: Rule) -> Rule:
+    """The same row, for a gap that has clearly shrunk."""
+    return replace(rule, applies=lambda r: r.has_shrunk and rule.applies(r), gain=True)
+
+
+TARGET_RULES = [
+    Rules(TargetGap, "gap", WORDS, "target_gap", [*map(_as_gain, _GAP), *_GAP]),
+    Rules(Constraint, "gap", WORDS, "fit", _OUTCOME),
+]
+CONTROL_RULES = [Rules(Controls, "gap", WORDS, "controls", _CONTROLS)]
