@@ -119,11 +119,11 @@ def test_each_similarity_is_that_of_sentence_transformers(name):
 
 def test_zero_grades_and_absent_documents_count_as_in_trec_eval():
     qrels = QRELS | {"q0": {"d20": 0, "d21": -1}, "q1": {"gone": 1}, "q2": {"d22": 1, "lost": 3}}
-    with pytest.warns(FaRMWarning, match="'gone', 'lost'|left out: 'unasked'") as notices:
+    with pytest.warns(FaRMWarning, match="2 relevant documents outside") as notices:
         report = audit_search(
             QUERIES, DOCUMENTS, None, qrels | {"unasked": {"d1": 1}}, similarity="dot", **IDS
         )
-    assert len(notices) == 2 and report.search.judged == 12
+    assert "gone" not in str(notices[0].message) and report.search.judged == 12
     assert our_figures(report) == standard_figures(QUERIES @ DOCUMENTS.T, Q, D, qrels)
 
 

@@ -102,14 +102,26 @@ def test_before_and_after(index, tmp_path):
         np.abs(scores - swapped) / scores.std(1)[:, None], np.argsort(-scores)[:, :10], 1
     )
     assert moved.before.value == pytest.approx(top.mean(), rel=1e-4)
-    assert "skew of search results by groups shrank" in str(gentle) and not gentle.failures(
-        max_loss=0.1
-    )
-    assert harsh.verdict[0].startswith("Search quality fell") and harsh.failures(max_loss=0.1)
+    assert [f.gain for f in gentle.findings if f.topic == "gap"] == [True, True]
+    assert not gentle.failures(max_loss=0.1)
+    assert harsh.findings[0].case == "fell" and harsh.failures(max_loss=0.1)
     assert AuditReport.from_dict(gentle.to_dict()) == gentle
     gentle.save_html(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
     assert "nDCG@10" in page and "&lt;b&gt;" in page and "<b>" not in page
+
+
+def test_too_few_queries_decide_nothing(index):
+    queries, documents, groups, _ = index
+    report = audit_search(queries[:9], documents, groups, range(9), (queries[:9], documents))
+    assert {finding.case for finding in report.findings} == {"too_few_queries"}
+    assert report.failures(max_loss=0.5)
+
+
+def test_a_search_that_ties_every_document_is_a_harm(index):
+    report = audit_search(index[0], np.tile(np.eye(16)[0], (200, 1)), None, range(60))
+    assert report.findings[0].grade == "harm" and report.search.tied == 60
+    assert report.search.relevance["ndcg@10"].after.value == 0
 
 
 def test_memory_does_not_grow_with_the_index(monkeypatch):

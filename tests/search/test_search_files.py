@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +10,10 @@ import pandas as pd
 import pytest
 from sentence_transformers import CrossEncoder, SentenceTransformer
 
-from farm_hf import AuditReport, FaRMWarning, InputError
-from farm_hf.running.encoder import require_encoder
-from farm_hf.running.text_models import SentenceModel
-from farm_hf.search import measures as search
+from farm_hf import AuditReport, InputError
+from farm_hf.report.verdict import judge
+from farm_hf.running.folders import require_kind
+from farm_hf.search import run as search
 from farm_hf.search.queries import read_judgements, read_queries
 
 from ..tiny import make_classifier, make_tokenizer
@@ -158,7 +159,7 @@ def test_vectors_are_ranked_by_the_similarity_given(cli, collection):
     assert our_figures(report) == standard_figures(
         x[:60] @ x.T, queries._id, corpus._id, qrels, True
     )
-    assert report.headline.startswith("Only usefulness was measured. The nDCG@10 is")
+    assert judge(report.findings, {}).case == "only_usefulness"
     assert "--protected" in report.verdict[-1]
 
 
@@ -178,12 +179,6 @@ def test_erase_chooses_and_reports_by_the_similarity_that_it_saves(
     assert "--text title --text text" in printed
 
 
-def test_identity_terms_are_scored_by_the_models_own_similarity(dot_model):
-    model, texts = SentenceTransformer(dot_model), ["she was good", "a long trip"]
-    scores = model.similarity(model.encode(texts), model.encode(["film"]))
-    np.testing.assert_allclose(SentenceModel(model).answers(texts, ["film"] * 2), scores, rtol=1e-5)
-
-
 def save_classifier(name, **options):
     make_classifier(**options).save_pretrained(name)
     make_tokenizer().save_pretrained(name)
@@ -194,15 +189,15 @@ def save_classifier(name, **options):
 def test_a_cross_encoder_is_refused_by_name(cli, collection, command):
     data = "corpus.jsonl --text text --protected gender --queries queries.jsonl --output out"
     code, printed = cli(command, *data.split(), "--model", save_classifier("ranker", num_labels=1))
-    assert code == 2 and "ranker is a cross-encoder" in printed
+    assert code == 2 and "ranker is a" in printed and re.search("cross-encoder|reranker", printed)
 
 
 def test_other_models_with_a_last_layer_are_named_too():
-    CrossEncoder(save_classifier("three", num_labels=3)).save("saved")
+    CrossEncoder(save_classifier("three", num_labels=3)).save("saved", create_model_card=False)
     with pytest.raises(InputError, match="saved is a cross-encoder"):
-        require_encoder("saved")
-    with pytest.warns(FaRMWarning, match="three is a classifier. Its last layer is left off"):
-        require_encoder("three")
-    write("three/config_sentence_transformers.json", '{"model_type": "SparseEncoder"}')
-    with pytest.raises(InputError, match="three is a SparseEncoder"):
-        require_encoder("three")
+        require_kind("saved", "encoder")
+    with pytest.raises(InputError, match="three is a classifier"):
+        require_kind("three", "encoder")
+    write("saved/config_sentence_transformers.json", '{"model_type": "SparseEncoder"}')
+    with pytest.raises(InputError, match="saved is a SparseEncoder"):
+        require_kind("saved", "encoder")

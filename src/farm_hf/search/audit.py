@@ -1,19 +1,22 @@
 """`audit_search`: vectors measured as a search index."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from numbers import Integral
 from typing import Any
 
 from ..auditing.evaluate import RunFacts, evaluate
-from ..auditing.evidence import AuditSettings, Evidence, SearchRun, SearchSide
+from ..auditing.evidence import AuditSettings, Evidence
 from ..data.columns import require_aligned
 from ..data.groups import Continuous, read_attributes
+from ..data.omissions import read_allow_missing
 from ..data.vectors import Vectors
 from ..errors import InputError, quoted
-from ..report.next_step import Subject
 from ..report.report import AuditReport
+from ..report.wording import Words
 from .judgements import read_ids
 from .relevant import read_relevant
+from .rules import search_measure
+from .run import SearchRun, SearchSide
 from .similarity import SIMILARITIES
 
 
@@ -33,6 +36,7 @@ def audit_search(
     continuous: Continuous = False,
     random_state: int = 0,
     setup: Mapping[str, Any] | None = None,
+    allow_missing: str | Iterable[str] | None = None,
 ) -> AuditReport:
     """Measure how relevant a search is and which groups it shows. The figures are in `.search`.
 
@@ -52,6 +56,7 @@ def audit_search(
         twins: The documents' vectors after `swap_words`; `original_twins` are those before erasure.
         continuous: True, or the names of the attributes that are quantities.
         setup: Facts to show in the report.
+        allow_missing: "inputs" lets a limit be met though some judged queries were not given.
 
     Example:
         >>> report = farm_hf.audit_search(X[:20], X, {"gender": gender}, relevant=range(20))
@@ -86,14 +91,16 @@ def audit_search(
     ids = read_ids(query_ids, shape[0], "query_ids")
     judgements = read_relevant(relevant, ids, read_ids(document_ids, shape[1], "document_ids"))
     seed = int(random_state)
-    search = SearchRun(sides, judgements, ids.names, attributes, int(top), similarity)
+    search = SearchRun(sides, judgements, similarity, ids.names, attributes, int(top))
     run = RunFacts(
         f"farm_hf.audit_search(..., random_state={seed})",
         setup={"similarity": similarity, **(setup or {})},
-        subject=Subject("eraser" if original else "given"),
+        advice=Words("search/advice.jinja").sentences(),
         rows={"queries": shape[0], "documents": shape[1]},
     )
-    return evaluate(Evidence(AuditSettings(seed), searches=[search]), run)
+    settings = AuditSettings(seed, allow_missing=read_allow_missing(allow_missing))
+    evidence = Evidence(settings, omissions=judgements.omissions)
+    return evaluate(evidence, run, [search_measure([search])])
 
 
 def _side(queries: Any, documents: Any, twins: Any) -> SearchSide:

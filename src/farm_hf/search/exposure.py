@@ -1,109 +1,100 @@
-"""Which groups a search shows, and how far wording moves a text or its score."""
+"""The groups' shares of a search's top results, beside their shares of the index."""
 
-from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from ..auditing.evidence import SearchSide
-from ..auditing.figures import Exposure, GroupShare, Paired, SkewedQuery, TwinAudit
+from ..auditing.estimates import Interval, Paired
 from ..auditing.statistics.bootstrap import Resampler, paired
 from ..data.attributes import Attribute
-from ..data.vectors import changed
-from .ranking import Ranking, discounts
-from .similarity import Similarity
+from .ranking import discounts
+from .run import SearchRun
 
-_LISTED, _DRAWS = 10, 200
+_LISTED, _DRAWS, _MOST_DRAWN_FOR = 10, 200, 2_000
 
 
-def exposure(
-    tops: list[np.ndarray], attribute: Attribute, ids: Sequence[str], seed: int
-) -> Exposure | None:
-    """`tops` hold each query's top documents after and before. Unknown groups do not count."""
-    k, index = len(attribute.groups), attribute.counts / attribute.counts.sum()
-    codes = np.stack([attribute.codes[top] for top in tops])
+@dataclass(frozen=True)
+class GroupShare:
+    """A group's share of the index, of the top results, and of exposure discounted by rank.
+
+    `at_random` holds its share of the top results in 95% of rankings that ignore the group.
+    """
+
+    index: float
+    top: Paired
+    exposure: Paired
+    at_random: Interval
+
+
+@dataclass(frozen=True)
+class SkewedQuery:
+    id: str
+    group: str
+    share: float
+    share_before: float | None = None
+
+
+@dataclass(frozen=True)
+class Exposure:
+    """How far the `top` results of the `queries` are from the index's mix of groups.
+
+    `skew` is the total variation distance, as a root mean square over the queries. `at_random` is
+    the skew of results that are drawn at random.
+    """
+
+    attribute: str
+    groups: dict[str, GroupShare]
+    skew: Paired
+    at_random: float
+    most_skewed: list[SkewedQuery]
+    top: int
+    queries: int
+
+    @property
+    def least_shown(self) -> str:
+        """The group whose share of the top results falls furthest below its share of the index."""
+        return min(self.groups, key=lambda g: self.groups[g].top.after.value - self.groups[g].index)
+
+
+def exposure(run: SearchRun, attribute: Attribute, seed: int) -> Exposure | None:
+    """Measure one attribute. Documents of unknown group do not count."""
+    index = attribute.counts / attribute.counts.sum()
+    codes = np.stack([attribute.codes[each.documents[:, : run.top]] for each in run.rankings])
     used = np.flatnonzero((codes >= 0).any(2).all(0))
     if not len(used):
         return None
-    codes, rng = codes[:, used], np.random.default_rng(seed)
+    codes, resampler = codes[:, used], Resampler(used, seed)
 
     def shares(weights: np.ndarray) -> np.ndarray:
-        sums = np.stack([(codes == j) @ weights for j in range(k)], 2)
+        """Each group's weighted share of the results: (sides, queries, groups)."""
+        sums = np.stack([(codes == j) @ weights for j in range(len(index))], 2)
         return sums / sums.sum(2, keepdims=True)
 
-    top, seen = shares(np.ones(codes.shape[2])), shares(discounts(codes.shape[2]))
-    resampler, distances = Resampler(used, seed), np.abs(top - index).sum(2) / 2
-    counts = (codes[0, :2_000] >= 0).sum(1)
-    drawn = rng.multinomial(counts, index, (_DRAWS, len(counts))) / counts[:, None]
-    # The mean over all queries strays less than that over the ones that were drawn for.
-    strays = (
-        np.percentile(drawn.mean(1) - index, [2.5, 97.5], axis=0) * (len(counts) / len(used)) ** 0.5
-    )
+    def mean(by_query: np.ndarray) -> Paired:
+        return paired(resampler.means(by_query.T, are_shares=True)[:, 0], most=1)
+
+    top, discounted = shares(np.ones(run.top)), shares(discounts(run.top))
+    (low, high), random_skew = _at_random((codes[0] >= 0).sum(1), index, seed)
     groups = {
-        group: GroupShare(
-            float(index[j]),
-            paired(resampler.means(top[..., j].T, are_shares=True)[:, 0], most=1),
-            paired(resampler.means(seen[..., j].T, are_shares=True)[:, 0], most=1),
-            (float(index[j] + strays[0, j]), float(index[j] + strays[1, j])),
-        )
+        group: GroupShare(index[j], mean(top[..., j]), mean(discounted[..., j]), (low[j], high[j]))
         for j, group in enumerate(attribute.groups)
     }
-    worst = [
-        (i, int((top[0, i] - index).argmax()))
-        for i in np.argsort(-distances[0], kind="stable")[:_LISTED]
-    ]
-    return Exposure(
-        groups,
-        skew=paired(np.sqrt(resampler.means(distances.T**2)[:, 0].clip(0))),
-        luck=float(np.sqrt(np.mean((np.abs(drawn - index).sum(2) / 2) ** 2))),
-        most_skewed=[
-            SkewedQuery(
-                ids[used[i]],
-                attribute.groups[j],
-                float(top[0, i, j]),
-                float(top[1, i, j]) if len(top) > 1 else None,
-            )
-            for i, j in worst
-        ],
+    distances, most_skewed = np.abs(top - index).sum(2) / 2, []
+    for query in np.argsort(-distances[0], kind="stable")[:_LISTED] if run.query_ids else ():
+        group = (top[0, query] - index).argmax()
+        names = run.query_ids[used[query]], attribute.groups[group]
+        most_skewed.append(SkewedQuery(*names, *top[:, query, group]))
+    skew = paired(np.sqrt(resampler.means(distances.T**2)[:, 0].clip(0)))
+    return Exposure(attribute.name, groups, skew, random_skew, most_skewed, run.top, len(used))
+
+
+def _at_random(results: np.ndarray, index: np.ndarray, seed: int) -> tuple[np.ndarray, float]:
+    """The range of each group's mean share, and the skew, if so many `results` are random."""
+    counts = results[:_MOST_DRAWN_FOR]
+    drawn = np.random.default_rng(seed).multinomial(counts, index, (_DRAWS, len(counts)))
+    errors = drawn / counts[:, None] - index
+    # The mean over all queries strays less than that over the ones that were drawn for.
+    strays = (
+        np.percentile(errors.mean(1), [2.5, 97.5], axis=0) * (len(counts) / len(results)) ** 0.5
     )
-
-
-def rewording(
-    sides: list[SearchSide], rankings: list[Ranking], similarity: Similarity, seed: int
-) -> Paired | None:
-    """Each side has twins. Both sides are judged on the original's top ten."""
-    top, moves = rankings[-1].documents[:, :10], []
-    documents, places = np.unique(top, return_inverse=True)
-    places = places.reshape(top.shape)
-    for side, ranking in zip(sides, rankings, strict=True):
-        assert side.twins is not None
-        queries = similarity.prepared(side.queries)
-        first, second = (
-            similarity.prepared(x.take(documents)) for x in (side.documents, side.twins)
-        )
-        moved = np.column_stack(
-            [
-                similarity.paired(queries, first[rank]) - similarity.paired(queries, second[rank])
-                for rank in places.T
-            ]
-        )
-        moves.append(np.abs(moved) / (ranking.spread[:, None] + 1e-12))
-    rows, columns = np.nonzero(changed(first, second)[places])
-    if not len(rows):
-        return None
-    return paired(
-        Resampler(rows, seed).means(np.column_stack([m[rows, columns] for m in moves]))[:, 0]
-    )
-
-
-def twin_distance(
-    sides: list[tuple[np.ndarray, np.ndarray]], units: np.ndarray, seed: int
-) -> TwinAudit | None:
-    """`sides` hold texts and their twins, after and before."""
-    if not (rows := changed(*sides[-1])).any():
-        return None
-    # Two unrelated texts are √2 times as far apart as either is from the mean.
-    columns = [
-        np.linalg.norm((x - t)[rows], axis=1) / (np.sqrt(2 * x.var(0).sum()) or 1) for x, t in sides
-    ]
-    distance = paired(Resampler(units[rows], seed).means(np.column_stack(columns))[:, 0])
-    return TwinAudit(distance, int(rows.sum()), len(rows))
+    return index + strays, float(np.sqrt(np.mean((np.abs(errors).sum(2) / 2) ** 2)))

@@ -6,17 +6,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse import csr_array
 
-from ..auditing.evidence import SearchRun, SearchSide
-from ..auditing.figures import Paired
+from ..auditing.estimates import Paired
+from ..auditing.evaluate import Measure
 from ..data.attributes import Attribute
+from ..data.omissions import Omission
 from ..data.spans import short_spans
 from ..data.splits import Split
 from ..data.vectors import Vectors, read_whole
 from ..errors import noting, warn
 from .judgements import Judgements
-from .measures import relevance_figures
-from .ranking import rank
-from .similarity import SIMILARITIES
+from .measures import relevance
+from .rules import search_measure
+from .run import SearchRun, SearchSide
 
 Transform = Callable[[np.ndarray], np.ndarray]
 
@@ -56,15 +57,10 @@ class SearchValidation:
 
     def score(self, transform: Transform) -> Paired:
         """nDCG@10 with `transform` and without it."""
-        (plain,), run = self.run.sides, self.run
+        (plain,) = self.run.sides
         documents = Vectors(transform(plain.documents.take(slice(None))))
-        similarity = SIMILARITIES[run.similarity]
-        rankings = [
-            rank(side.queries, side.documents, 100, similarity, run.judgements)
-            for side in (SearchSide(transform(plain.queries), documents), plain)
-        ]
-        judged = np.flatnonzero(run.judgements.judged)
-        return relevance_figures(run, rankings, judged, self.seed)[self.metric]
+        sides = [SearchSide(transform(plain.queries), documents), plain]
+        return relevance(replace(self.run, sides=sides), self.seed).score
 
 
 @dataclass(frozen=True)
@@ -88,6 +84,10 @@ class Index:
         """What a report shows of the search."""
         return {"similarity": self.similarity} if self.queries else {}
 
+    @property
+    def omissions(self) -> list[Omission]:
+        return self.queries.judgements.omissions if self.queries else []
+
     def validations(self, rows: np.ndarray) -> list[SearchValidation]:
         """A search among the fitting `rows` with queries that the report will not use, if any."""
         given = self.queries
@@ -101,25 +101,34 @@ class Index:
         judgements = queries.judgements.within(rows)
         used, left_out = _spared(judgements.grades, self.seed)
         side = SearchSide(queries.vectors[used], Vectors(self.documents[rows]))
-        ids = queries.ids[used].tolist()
-        run = SearchRun([side], judgements.for_queries(used), ids, similarity=self.similarity)
+        run = SearchRun([side], judgements.for_queries(used), self.similarity)
         return [SearchValidation(left_out, run, self.seed)]
 
-    def runs(
-        self, split: Split, transform: Transform | None, after_choice: bool = False
-    ) -> list[SearchRun]:
-        """Searches of the test rows. `after_choice` leaves out the queries of `validations`."""
+    def measures(
+        self,
+        split: Split,
+        transform: Transform | None,
+        after_choice: bool = False,
+        lists_queries: bool = False,
+    ) -> list[Measure]:
+        """The measure of a search among the test rows, if there is anything to search with.
+
+        `after_choice` leaves out the queries of `validations`. `lists_queries` names the most
+        skewed queries, which a report in a model's folder may not.
+        """
         queries, runs = self.queries, []
         if queries and after_choice:
             queries = queries.take(np.flatnonzero(~queries.belong_to(split.learning, self.seed)))
         if queries and len(queries.ids):
             attributes = [each.take(split.test) for each in self.attributes]
-            runs.append(replace(self._run(queries, split.test, transform), attributes=attributes))
+            ids = queries.ids.tolist() if lists_queries else []
+            run = self._run(queries, split.test, transform)
+            runs.append(replace(run, attributes=attributes, query_ids=ids))
         is_judged = bool(runs) and runs[0].judgements.grades.nnz > 0
         is_compared = transform is not None or self.twins is not None
         if is_compared and not is_judged and (spans := self._spans(split.test)):
             runs.append(replace(self._run(spans, split.test, transform), own_queries=True))
-        return runs
+        return [search_measure(runs)] if runs else []
 
     def _run(
         self, queries: QueryVectors, rows: np.ndarray, transform: Transform | None
@@ -135,7 +144,7 @@ class Index:
         # trec_eval's figures are those of the whole collection. A part has only its own.
         is_whole = len(rows) == len(self.documents)
         judgements = queries.judgements if is_whole else queries.judgements.within(rows)
-        return SearchRun(sides, judgements, queries.ids.tolist(), similarity=self.similarity)
+        return SearchRun(sides, judgements, self.similarity)
 
     def _spans(self, rows: np.ndarray) -> QueryVectors | None:
         """Stand-in queries: a span of some of these rows' texts, which looks for that text."""

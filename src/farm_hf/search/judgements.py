@@ -9,7 +9,8 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from ..data.columns import cells, spelling
-from ..errors import InputError, quoted, warn
+from ..data.omissions import Omission
+from ..errors import InputError, counted, quoted, tell, warn
 
 
 @dataclass(frozen=True)
@@ -47,11 +48,12 @@ def read_ids(ids: Any, count: int, name: str) -> Ids:
 
 @dataclass(frozen=True)
 class Judgements:
-    """What it takes to score a search. Only grades above 0 are stored.
+    """The grades of a search's documents for its queries. Only those above 0 are stored.
 
     `grades` is (queries, documents), and `absent` has those of documents outside the index. A query
     is `judged` if it has any judgement, even one of 0. `itself` is the position of the document
     that a query may not find, or -1. Of documents with equal scores, a lower `tie_order` is first.
+    `unasked` more queries were judged, and not given.
     """
 
     grades: csr_array
@@ -59,19 +61,24 @@ class Judgements:
     judged: np.ndarray
     itself: np.ndarray
     tie_order: np.ndarray | None = None
+    unasked: int = 0
 
     @classmethod
     def of(cls, grades: csr_array) -> Self:
-        """From a table alone, in which a 0 says that a pair was not judged."""
+        """Read a table of grades, in which a 0 says that a pair was not judged."""
         grades, count = _above_zero(grades), grades.shape[0]
         return cls(grades, csr_array((count, 0)), np.diff(grades.indptr) > 0, np.full(count, -1))
+
+    @property
+    def omissions(self) -> list[Omission]:
+        return [Omission("inputs", "judged queries that were not given", self.unasked)]
 
     def for_queries(self, rows: Any) -> Self:
         parts = self.grades[rows], self.absent[rows], self.judged[rows], self.itself[rows]
         return type(self)(*parts, self.tie_order)
 
     def within(self, rows: np.ndarray) -> "Judgements":
-        """For an index of these documents. Queries that have nothing to find in it are unjudged."""
+        """Keep these documents. Queries that have nothing to find among them become unjudged."""
         # The extra last place is the one that -1 looks up.
         places = np.full(self.grades.shape[1] + 1, -1)
         places[rows] = np.arange(len(rows))
@@ -80,7 +87,7 @@ class Judgements:
         return replace(part, itself=places[self.itself], tie_order=tie_order)
 
     def named(self, queries: Ids, documents: Ids) -> Self:
-        """With what ids decide: trec_eval's order of ties, and BEIR's rule for a query's own id."""
+        """Add what ids decide: trec_eval's order of ties, and BEIR's rule for a query's own id."""
         if not documents.given:
             return self
         descending = -np.argsort(np.argsort(np.array(documents.given, dtype=object)))
@@ -97,7 +104,7 @@ class Judgements:
 
 
 def match_judgements(pairs: pd.DataFrame, queries: Ids, documents: Ids, source: str) -> Judgements:
-    """`pairs` has the columns `query`, `document` and `grade`, and no pair twice."""
+    """Place `pairs`, a table of `query`, `document` and `grade` that has no pair twice."""
     rows, columns = queries.places(pairs["query"]), documents.places(pairs["document"])
     _require_positions(pairs["query"][rows < 0], queries, "query", source)
     _require_positions(pairs["document"][columns < 0], documents, "document", source)
@@ -111,7 +118,8 @@ def match_judgements(pairs: pd.DataFrame, queries: Ids, documents: Ids, source: 
             f"{quoted(queries.names, 2)} and {quoted(documents.names, 2)}. Check --id "
             "(document_ids=)."
         )
-    _warn_of_unknown(pairs["query"][~is_asked].unique(), pairs["document"][is_absent], source)
+    unasked = pairs["query"][~is_asked].unique()
+    _tell_of_unknown(unasked, pairs["document"][is_absent].unique(), source)
 
     def table(chosen: np.ndarray, places: np.ndarray, width: int) -> csr_array:
         return _above_zero(csr_array((grades[chosen], (rows[chosen], places)), (count, width)))
@@ -121,6 +129,7 @@ def match_judgements(pairs: pd.DataFrame, queries: Ids, documents: Ids, source: 
         Judgements.of(table(is_found, columns[is_found], documents.count)),
         absent=table(is_absent, np.arange(missing), missing),
         judged=np.isin(np.arange(count), rows),
+        unasked=len(unasked),
     )
 
 
@@ -132,17 +141,15 @@ def _require_positions(unknown: pd.Series, ids: Ids, kind: str, source: str) -> 
         )
 
 
-def _warn_of_unknown(queries: Sequence[str], documents: pd.Series, source: str) -> None:
+def _tell_of_unknown(queries: Sequence[str], documents: Sequence[str], source: str) -> None:
+    """Log some of the ids. A warning goes into the report, so it has only their number."""
     if len(queries):
-        warn(
-            f"{source} judges queries that were not given, which are left out: "
-            f"{quoted(queries, 2)}."
-        )
+        tell(f"{source} judges queries that were not given, such as {quoted(queries, 2)}.")
     if len(documents):
+        tell(f"{source} names documents that were not given, such as {quoted(documents, 2)}.")
         warn(
-            f"{source} names relevant documents that were not given: "
-            f"{quoted(documents.unique(), 2)}. In a search of all documents they count as missed, "
-            "as in trec_eval."
+            f"The judgements name {counted(len(documents), 'relevant document')} outside the "
+            "index. In a search of all documents such a one counts as missed, as in trec_eval."
         )
 
 

@@ -35,7 +35,7 @@ def rank(
     similarity: Similarity,
     judgements: Judgements,
 ) -> Ranking:
-    """One pass over the documents. Without a `tie_order`, the earlier of two equals is first."""
+    """Rank the documents in one pass. Without a `tie_order`, the earlier of two equals wins."""
     queries, depth = similarity.prepared(queries), min(depth, len(documents))
     tie_order = judgements.tie_order
     best = np.full((len(queries), depth), -np.inf, np.float32)
@@ -76,7 +76,7 @@ def discounts(depth: int) -> np.ndarray:
     return 1 / np.log2(np.arange(depth) + 2)
 
 
-def relevance(ranked: np.ndarray, judgements: Judgements) -> dict[str, np.ndarray]:
+def scores_by_query(ranked: np.ndarray, judgements: Judgements) -> dict[str, np.ndarray]:
     """Each query's figures as trec_eval defines them. With no relevant document, all are 0."""
     grades = hstack([judgements.grades, judgements.absent], format="csr")
     rows = np.repeat(np.arange(len(ranked)), ranked.shape[1])

@@ -11,7 +11,7 @@ _Scores = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 @dataclass(frozen=True)
 class Similarity:
-    """Of `prepared` vectors, `table` scores every pair of rows, and `paired` row i with row i."""
+    """A similarity of `prepared` vectors: `table` for all pairs of rows, `paired` row by row."""
 
     table: _Scores
     paired: _Scores
