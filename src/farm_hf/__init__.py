@@ -35,8 +35,7 @@ _MODULES = {
     "terms.counterfactual": ("counterfactual_adapter",),
     "terms.identity": ("identity_terms",),
     "terms.audit": ("audit_terms",),
-    "language.audit": ("audit_adapter",),
-    "language.report": ("AdapterReport",),
+    "language.audit": ("AdapterReport", "audit_adapter"),
     "training.arguments": ("FaRMTrainingArguments",),
     "training.mixin": ("FaRMMixin",),
     "training.trainer": ("FaRMTrainer",),
@@ -60,8 +59,7 @@ if TYPE_CHECKING:
     from .erasure.eraser import FaRMEraser
     from .errors import FaRMWarning, InputError
     from .language.adapter import erasing_adapter
-    from .language.audit import audit_adapter
-    from .language.report import AdapterReport
+    from .language.audit import AdapterReport, audit_adapter
     from .metrics import metric_path
     from .models import (
         BertForFaRMClassification,

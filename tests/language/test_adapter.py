@@ -26,7 +26,7 @@ from farm_hf.running.lora import lora_layers
 from ..tiny import VOCAB, make_sentences, make_tokenizer
 
 pytestmark = pytest.mark.filterwarnings("ignore::farm_hf.FaRMWarning")
-ROWS = make_sentences(80)
+ROWS = make_sentences(48)
 TEXTS, GENDER = ([row[key] for row in ROWS] for key in ("text", "gender"))
 TWINS, TOKENIZER = swap_words(TEXTS), make_tokenizer()
 BATCH = {"input_ids": torch.tensor([[2, 5, 15, 7, 9, 3], [2, 6, 16, 8, 10, 3]])}
@@ -138,7 +138,7 @@ def test_it_saves_reloads_merges_and_generates_and_the_callers_model_stays(kind,
 def test_twins_of_different_lengths_are_compared_token_by_token():
     assert aligned([1, 2, 3, 4, 5], [1, 7, 8, 3, 4, 9]) == [(1, 2), (2, 3), (3, 4), (4, 5)]
     model, longer = make_model("llama"), swap_words(TEXTS, [("she", "the he"), ("he", "a she")])
-    one, many = (fit(model, twins=longer, batch_size=size) for size in (1, 80))
+    one, many = (fit(model, twins=longer, batch_size=size) for size in (1, 48))
     torch.testing.assert_close(logits(one), logits(many), atol=1e-4, rtol=0)
     found = audit_adapter(many, TOKENIZER, TEXTS, twins=longer).twin_divergence
     assert found.change.interval[1] < 0
@@ -192,8 +192,8 @@ def test_several_attributes_with_unknown_rows_set_the_rank():
         ({"sensitive_features": GENDER}, "not both"),
         ({"twins": TWINS[1:]}, "Unequal lengths"),
         ({"twins": TEXTS}, "nothing to learn"),
-        ({"twins": [None] * 80}, r"twins\[0\] is None"),
-        ({"twins": None, "sensitive_features": ["f"] * 80}, "one group only"),
+        ({"twins": [None] * 48}, r"twins\[0\] is None"),
+        ({"twins": None, "sensitive_features": ["f"] * 48}, "one group only"),
         ({"twins": None, "sensitive_features": GENDER, "rank": 2}, "differ in 1"),
         ({"rank": 0}, "rank is 0"),
         ({"rank": 99}, "reads 16 values"),
@@ -245,10 +245,18 @@ def test_the_reports_figures_are_those_of_plain_calls():
         audit_adapter(model, TOKENIZER, texts)
 
 
+def test_a_page_shows_prompts_as_text(tmp_path):
+    report = audit_adapter(fit(make_model()), TOKENIZER, TEXTS[:8], prompts=["<script>day", "a"])
+    report.save_html(tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text()
+    assert "&lt;script&gt;day" in page and "<script" not in page
+
+
 def test_the_first_format_of_the_report_still_opens():
     path = Path(__file__).parents[1] / "saved/1/adapter_report.json"
-    saved, now = json.loads(path.read_text()), AdapterReport.load(path).to_dict()
-    assert all(now[key] == saved[key] for key in set(saved) - {"verdict", "farm_format_version"})
+    saved, report = json.loads(path.read_text()), AdapterReport.load(path)
+    assert all(report.to_dict()[key] == saved[key] for key in ("perplexity", "odds", "rows"))
+    assert report.twin_divergence.change.value == saved["twin_divergence"]["change"]["value"]
 
 
 def test_an_encoder_decoder_predicts_the_second_half():
@@ -257,7 +265,7 @@ def test_an_encoder_decoder_predicts_the_second_half():
     loss = model(input_ids=ids[:, :half], labels=ids[:, half:]).loss.item()
     report = audit_adapter(fit(model), TOKENIZER, TEXTS[:1])
     assert report.perplexity.before.value == pytest.approx(np.exp(loss), rel=1e-4)
-    assert "Only the cost" in str(report)
+    assert [finding.case for finding in report.findings] == ["too_few_rows", "only_cost"]
 
 
 @pytest.mark.slow

@@ -5,12 +5,12 @@ import re
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from huggingface_hub import ModelCard
 
 from farm_hf import AdapterReport, swap_words
-from farm_hf.cli.requests import AdapterOptions
-from farm_hf.cli.run.adapter import _split
+from farm_hf.language.reading import TextReader
 
 from .test_adapter import TEXTS, TOKENIZER, TWINS, logits, make_model
 
@@ -23,7 +23,7 @@ def files(tmp_path, monkeypatch, sentences):
         TOKENIZER.save_pretrained(kind)
     sentences[:100].assign(other=swap_words(sentences.text[:100])).to_csv("texts.csv")
     Path("texts.txt").write_text("\r\n".join([*TEXTS, "", *TWINS]), "utf-8-sig")
-    Path("prompts.txt").write_text("the film was\n<script>day\n")
+    Path("prompts.txt").write_text("the film was\na day\n")
 
 
 @pytest.mark.slow
@@ -35,15 +35,19 @@ def files(tmp_path, monkeypatch, sentences):
         "texts.csv --model gpt2 --text text --protected region --swap gender",
     ],
 )
-def test_the_command(files, cli, arguments):
+def test_the_command(files, whole_cli, arguments):
     more = "--prompts prompts.txt --words she,he --words good,bad --output out"
-    status, printed = cli("adapter", *arguments.split(), *more.split())
-    assert status == 0 and "safe or unbiased" in " ".join(printed.split()), printed
+    status, printed = whole_cli("adapter", *arguments.split(), *more.split())
+    assert status == 0, printed
     report, card = AdapterReport.load("out/report.json"), ModelCard.load("out/README.md")
     assert report.to_dict() == json.loads(Path("out/report.json").read_text())
     assert report.twin_divergence and len(report.odds) == 2
-    page = Path("out/report.html").read_text()
-    assert "&lt;script&gt;day" in page and "<script" not in page
+    assert "safe or unbiased" in Path("out/report.html").read_text()
+    assert not any(b"the film was" in path.read_bytes() for path in Path("out").iterdir())
+    review = pd.read_json("out-review/held_out.json").query("file == 'prompts'")
+    assert review["log odds of she over he"].mean() == pytest.approx(
+        report.odds[0].mean.after.value
+    )
     assert card.data.base_model is None and "safe or unbiased" in card.text
     assert {path.suffix for path in Path("out").glob("[!.]*")} <= {
         ".json", ".safetensors", ".md", ".html"
@@ -53,11 +57,12 @@ def test_the_command(files, cli, arguments):
 
 
 def test_no_held_out_text_is_a_fitting_text_or_its_twin(files):
-    fitting, held, _ = _split(AdapterOptions("texts.txt", "gpt2", swap="gender"))
-    assert len(held) >= 70 and not {*held.text} & {*fitting.text, *fitting.twin}
+    reader = TextReader(TOKENIZER, swap="gender")
+    rows = reader.split("texts.txt", None, 256, 0)
+    assert len(rows.test) >= 44 and not {*rows.test.text} & {*rows.fit.text, *rows.fit.twin}
     Path("test.txt").write_text(f"{TWINS[0].upper()}\nthe day\n")
-    held = _split(AdapterOptions("texts.txt", "gpt2", swap="gender", test="test.txt"))[1]
-    assert list(held.text) == ["the day"]
+    rows = reader.split("texts.txt", "test.txt", 256, 0)
+    assert list(rows.test.text) == ["the day"] and rows.omissions[-1].rows == 1
 
 
 def test_mistakes_in_the_command_get_one_message(files, cli, encoder_dir):
@@ -67,7 +72,7 @@ def test_mistakes_in_the_command_get_one_message(files, cli, encoder_dir):
         ("texts.csv --model gpt2 --swap gender", "--text"),
         ("texts.txt --model gpt2 --protected gender", "name columns"),
         ("prompts.txt --model gpt2 --swap gender", "0 texts to fit on"),
-        ("texts.txt --model bert --swap gender", "is an encoder"),
+        ("texts.txt --model bert --swap gender", "is an embedding model"),
         ("texts.txt --model gpt2 --swap gender --prompts prompts.txt --words she", "two words"),
     ]:
         status, printed = cli("adapter", *arguments.split(), "--output", "out")

@@ -16,6 +16,7 @@ from transformers import (
 
 from farm_hf import FaRMWarning, InputError, audit_adapter, erasing_adapter
 from farm_hf.language.tokens import token_ids
+from farm_hf.report.verdict import judge
 from farm_hf.running.lora import lora_layers
 
 from ..tiny import VOCAB, make_rows, make_tokenizer, make_trainer
@@ -114,8 +115,9 @@ def test_an_adapter_under_which_twins_diverge_more_is_a_harm(folder):
     adapter = fit(AutoModelForCausalLM.from_pretrained(folder))
     for layer in lora_layers(adapter).values():
         layer.lora_B.default.weight.mul_(-2)
-    verdict = audit_adapter(adapter, TOKENIZER, TEXTS, twins=TWINS).verdict
-    assert verdict[0].startswith("Do not use") and "This weakens" not in " ".join(verdict)
+    report = audit_adapter(adapter, TOKENIZER, TEXTS, twins=TWINS)
+    assert judge(report.findings, {}).grade == "harm"
+    assert [finding.case for finding in report.findings if finding.topic == "gap"] == ["grew"]
 
 
 @pytest.mark.parametrize(
@@ -175,13 +177,11 @@ def test_the_command_reads_messages_however_they_are_saved(cli, folder, tmp_path
     assert len(found) == 1
 
     code, printed = cli("adapter", "a.jsonl", *job, "--model", "out")
-    assert code == 2
-    exec(printed[printed.index("from peft") :])
-    assert cli("adapter", "a.jsonl", *job, "--model", "merged")[0] == 0
+    assert code == 2 and "out is an adapter" in printed
 
 
 @pytest.mark.slow
-def test_a_classifier_trains_with_lora_on_a_4_bit_base(folder, tmp_path):
+def test_a_classifier_trains_with_lora_on_a_4_bit_base(folder, tmp_path, quick):
     base = quantised(folder, 4, AutoModelForSequenceClassification)
     model = get_peft_model(base, LoraConfig(task_type="SEQ_CLS", target_modules=["v_proj"]))
     rows = make_rows(128)

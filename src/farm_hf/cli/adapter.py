@@ -1,13 +1,38 @@
 """`farm-hf adapter`."""
 
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from .console import show_lines
+from .console import show_report
 from .grouping import grouped
 from .options import DATA, ENCODER, DestinationGroup, column, file
-from .requests import AdapterOptions
+
+
+@dataclass(frozen=True)
+class AdapterOptions:
+    data: str
+    model: str
+    text: str | list[str] | None = None
+    swap: str | None = None
+    twin: str | None = None
+    protected: list[str] | None = None
+    test: str | None = None
+    prompts: Path | None = None
+    words: list[str] | None = None
+    rank: int | None = None
+    target_modules: list[str] | None = None
+    max_texts: int = 256
+    max_length: int = 128
+    batch_size: int = 8
+    split: str | None = None
+    encoding: str | None = None
+    trust_remote_code: bool = False
+    seed: int = 0
+    device: str | None = None
+
 
 _ADAPTER = {
     "data": Argument(help="A table of texts, or a .txt file with one on each line."),
@@ -39,4 +64,4 @@ def adapter(options: Annotated[AdapterOptions, _ADAPTER], to: DestinationGroup) 
     """Make a LoRA adapter that weakens an association in a language model, and audit it."""
     from .run.adapter import make_adapter
 
-    show_lines(make_adapter(options, to).verdict, to.output)
+    show_report(make_adapter(options, to), to.output)

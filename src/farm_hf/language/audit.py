@@ -1,19 +1,25 @@
 """`audit_adapter`: a language model with and without its adapter, on held-out texts."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ..auditing.evaluate import measure_all
-from ..auditing.evidence import AuditSettings, Evidence, LanguageScores
+from ..auditing.evaluate import Measure, RunFacts, evaluate
+from ..auditing.evidence import AuditSettings, Evidence
 from ..data.arguments import read_texts, require_positive
 from ..data.columns import require_aligned
 from ..data.swaps import checked_pairs
 from ..errors import InputError, warn
-from .report import AdapterReport
+from ..report.report import AuditReport
+from ..report.wording import Words
+from .measures import LanguageScores, measure_language
+from .rules import RULES, WORDS
 from .runner import LanguageModel
-from .tokens import length_limit
+
+# The documented name for the report of `audit_adapter`.
+AdapterReport = AuditReport
 
 
 def audit_adapter(
@@ -27,7 +33,7 @@ def audit_adapter(
     batch_size: int = 8,
     max_length: int = 128,
     random_state: int = 0,
-) -> AdapterReport:
+) -> AuditReport:
     """Measure what an adapter costs a language model, and how far it weakens an association.
 
     An encoder-decoder model reads the first half of each text and predicts the second.
@@ -38,6 +44,9 @@ def audit_adapter(
         twins: Each text's twin, for the divergence of their next-token distributions.
         prompts: Beginnings such as "The nurse said that", for the odds of each of `word_pairs`.
         max_length: Texts are cut to this many tokens.
+
+    Returns:
+        A report whose figures are in `perplexity`, `twin_divergence`, `agreement` and `odds`.
 
     Example:
         >>> from transformers import AutoModelForCausalLM
@@ -60,21 +69,42 @@ def audit_adapter(
     held = read_texts(texts, "texts", tokenizer)
     swapped = None if twins is None else read_texts(twins, "twins", tokenizer)
     starts = [] if prompts is None else list(dict.fromkeys(read_texts(prompts, "prompts")))
-    pairs = checked_pairs(word_pairs) if starts else []
-    model = LanguageModel(adapter, tokenizer, batch_size, length_limit(adapter.config, max_length))
+    model = LanguageModel(adapter, tokenizer, batch_size, max_length)
+    facts = RunFacts(f"farm_hf.audit_adapter(..., random_state={random_state})")
+    scores = language_scores(
+        model, held, swapped, starts, checked_pairs(word_pairs) if starts else []
+    )
+    return evaluate_adapter(scores, Evidence(AuditSettings(random_state)), facts)
+
+
+def language_scores(
+    model: LanguageModel,
+    texts: list[str],
+    twins: list[str] | None,
+    prompts: list[str],
+    word_pairs: list[tuple[str, str]],
+) -> LanguageScores:
+    """Run the model with its adapter and without it."""
+    pairs = word_pairs if prompts else []
 
     def scores() -> list[np.ndarray]:
-        between = np.empty((0, 4)) if swapped is None else model.twins(held, swapped)
-        return [model.texts(held), between, *(model.log_odds(starts, words) for words in pairs)]
+        between = np.empty((0, 4)) if twins is None else model.twins(texts, twins)
+        return [model.texts(texts), between, *(model.log_odds(prompts, words) for words in pairs)]
 
-    with adapter.disable_adapter():
+    with model.model.disable_adapter():
         before = scores()
-    likelihoods, between, *odds = map(np.stack, zip(before, scores(), strict=True))
-    if not all(np.isfinite(part).all() for part in (likelihoods, between, *odds)):
+    of_texts, of_twins, *odds = (np.stack(both, 1) for both in zip(scores(), before, strict=True))
+    if not all(np.isfinite(part).all() for part in (of_texts, of_twins, *odds)):
         raise InputError("The model's scores are not finite. Load it in float32 or bfloat16.")
-    by_words = dict(zip(pairs, odds, strict=True))
-    language = LanguageScores(likelihoods, None if swapped is None else between, by_words, starts)
-    found = measure_all(Evidence(AuditSettings(random_state), language=language))
-    for note in found.notes:
-        warn(note)
-    return AdapterReport(**found.details, notes=found.notes)
+    if twins is not None and not len(of_twins):
+        warn("No held-out text goes on after it differs from its twin, so none is compared.")
+    return LanguageScores(of_texts, of_twins, dict(zip(pairs, odds, strict=True)), prompts)
+
+
+def evaluate_adapter(scores: LanguageScores, evidence: Evidence, facts: RunFacts) -> AuditReport:
+    """Report on `scores`. `evidence` has the settings and any omissions."""
+    results = list(measure_language(scores, evidence.settings.seed))
+    measure = Measure("language", lambda _: results, RULES, arrays=lambda: [scores.texts])
+    advice = Words("language/advice.jinja").sentences()
+    facts = replace(facts, advice=advice, cannot_show=list(WORDS.sentences().values()))
+    return evaluate(evidence, facts, [measure])

@@ -4,25 +4,25 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ..hub.cards import card_figures, model_card
-from .report import CANNOT_SHOW, AdapterReport
+from ..hub.cards import CardKind, model_card
+from ..report.report import AuditReport
+
+_CARD = CardKind("erasing adapter", "language/card.md.jinja", "peft", "text-generation")
 
 
 def save_adapter(
-    adapter: Any, report: AdapterReport, attributes: Sequence[str], folder: Path
+    adapter: Any, report: AuditReport, attributes: Sequence[str], notes: Sequence[str], folder: Path
 ) -> None:
-    """PEFT's own two files, and a card that quotes `report` but none of its prompts."""
+    """Save PEFT's own two files, and a card that quotes `report`."""
     adapter.save_pretrained(str(folder), save_embedding_layers=False)
-    figures = card_figures(report._findings)
     two_parts = adapter.config.is_encoder_decoder
     card = model_card(
-        "erasing adapter",
+        _CARD,
         attributes=attributes,
         settings={key: value for key, value in report.setup.items() if key != "model"},
         base_model=adapter.name_or_path,
-        audit={"verdict": report.findings, "rows": report.rows["texts"], "figures": figures},
-        notes=report.notes,
-        limits=CANNOT_SHOW,
+        report=report,
+        notes=notes,
         loader="AutoModelForSeq2SeqLM" if two_parts else "AutoModelForCausalLM",
     )
     (folder / "README.md").write_text(card, "utf-8")

@@ -17,7 +17,7 @@ from .tokens import Ids, aligned, decoder_start, padded, token_ids
 
 @dataclass
 class Moments:
-    """For one layer: the sum of the first tokens' inputs, that of the others, and `between`.
+    """One layer's sums: of the first tokens' inputs, of the others', and `between`.
 
     For twins, `between` is the second moment of their differences' directions, (d, d). For
     attributes, it is each group's sum of its texts' mean inputs, (groups, d). The layer reads
@@ -46,7 +46,7 @@ class Reader(Runner):
         return token_ids(self.tokenizer, text, self.limit)
 
     def read_twins(self, pairs: Sequence[tuple[Ids, Ids]]) -> int:
-        """Returns how many positions were compared. A first token has read nothing to carry on."""
+        """Add pairs of twins, and count the positions compared. A first token has read nothing."""
         places = [
             (2 * row, i, k)
             for row, (a, b) in enumerate(pairs)
@@ -66,7 +66,7 @@ class Reader(Runner):
         return len(places)
 
     def read_groups(self, texts: Sequence[Ids], memberships: np.ndarray) -> None:
-        """`memberships` is (texts, groups). Each text has two tokens or more."""
+        """Add texts of two tokens or more, whose `memberships` are (texts, groups)."""
 
         def between(x: Tensor, mask: Tensor) -> Tensor:
             means = (x * mask)[:, 1:].sum(1) / mask[:, 1:].sum(1)

@@ -1,4 +1,4 @@
-"""A language model's scores for texts, twins and prompts. Each row's sums, for a bootstrap."""
+"""A language model's scores for texts, twins and prompts, as sums for each row."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -10,19 +10,19 @@ from torch import Tensor
 
 from ..errors import InputError
 from ..running.runner import Runner
-from .tokens import Ids, aligned, decoder_start, padded, token_ids, with_one_start
+from .tokens import Ids, aligned, decoder_start, length_limit, padded, token_ids, with_one_start
 
 Row = tuple[Ids, Ids]
 Places = list[tuple[int, int]]
 
 
 class LanguageModel(Runner):
-    """A row is what the model is given and what it is to predict, both as token ids."""
+    """A runner of rows, each of which is the ids that the model is given and those to predict."""
 
     limit: int
 
-    def __init__(self, model: Any, tokenizer: Any, batch_size: int, limit: int) -> None:
-        super().__init__(model, limit, batch_size)
+    def __init__(self, model: Any, tokenizer: Any, batch_size: int, max_length: int) -> None:
+        super().__init__(model, length_limit(model.config, max_length), batch_size)
         self.tokenizer = tokenizer
 
     def texts(self, texts: Sequence[str]) -> np.ndarray:

@@ -26,7 +26,7 @@ def token_ids(tokenizer: Any, text: str, limit: int) -> Ids:
 
 
 def with_one_start(tokenizer: Any, ids: Ids) -> Ids:
-    """A chat template writes the start token, and the tokenizer then adds it again."""
+    """Drop a second start token, which the tokenizer adds after a chat template wrote one."""
     starts = tokenizer.bos_token_id, tokenizer.cls_token_id
     is_doubled = len(ids) > 1 and ids[0] == ids[1] and ids[0] in starts
     return list(ids[1:] if is_doubled else ids)
