@@ -15,9 +15,9 @@ from transformers import AutoModel, AutoModelForSequenceClassification, AutoToke
 
 from farm_hf import counterfactual_adapter, erasing_adapter, identity_terms
 from farm_hf.data.words import whole_words
-from farm_hf.running.text_models import TextModel, text_model
 from farm_hf.terms.frames import Frame, inserted_frame, without_slots
 from farm_hf.terms.identity import LIST_NAMES
+from farm_hf.terms.models import TextModel, text_model
 from farm_hf.terms.term_sets import read_terms
 
 from . import data

@@ -1,15 +1,19 @@
 import json
+import re
 from pathlib import Path
 
 import pandas as pd
 import pytest
 import torch
+from peft import LoraConfig, get_peft_model
+from safetensors.torch import load_file
 from sentence_transformers import CrossEncoder, SentenceTransformer
-from transformers import AutoModelForSequenceClassification
+from transformers import AutoModelForCausalLM, AutoModelForSequenceClassification
 
 from farm_hf import AuditReport, counterfactual_adapter
 
-from ..tiny import make_classifier, make_tokenizer
+from ..tiny import make_classifier, make_config, make_tokenizer
+from .test_models import layered
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::farm_hf.FaRMWarning")]
 JOB = ("rows.csv", "--text", "text", "--terms", "who.csv", "--sentences", 40)
@@ -38,11 +42,16 @@ def move(folder):
     return next(figure for figure in finding.figures if figure.name == "term_move")
 
 
+def examples(folder):
+    tables = (finding.tables for finding in AuditReport.load(f"{folder}/report.json").findings)
+    return [cell.group for each in tables for cell in each.get("The sentences that move most", [])]
+
+
 def test_the_adapter_leaves_the_model_as_it_is_and_is_seeded(sentences):
     model, terms = make_classifier().eval(), {"women": ["she"], "men": ["he"]}
     before = model(**PAIR).logits
     adapters = [
-        counterfactual_adapter(model, make_tokenizer(), sentences.text, terms, steps=5)
+        counterfactual_adapter(model, make_tokenizer(), sentences.text, terms, steps=2)
         for _ in "ab"
     ]
     logits = adapters[0](**PAIR).logits
@@ -51,21 +60,60 @@ def test_the_adapter_leaves_the_model_as_it_is_and_is_seeded(sentences):
     assert torch.equal(model(**PAIR).logits, before)
 
 
-def test_a_classifier_is_saved_as_a_stock_model_that_moves_less(cli, sentences):
-    status, printed = cli("repair", *JOB, "--model", saved(), "--steps", 60, "--output", "new")
+def test_a_classifier_is_saved_as_a_stock_model_that_moves_less(cli):
+    status, printed = cli("repair", *JOB, "--model", saved(), "--steps", 45, "--output", "new")
     assert status == 0 and "too few terms to hold any out" in printed, printed
     assert move("new").change.high < -0.1 * move("new").before.value
-    assert (
-        not list(Path("new").glob("*.py")) and "auto_map" not in Path("new/config.json").read_text()
-    )
+    assert not list(Path("new").glob("*.py"))
+    assert "auto_map" not in Path("new/config.json").read_text()
     load = AutoModelForSequenceClassification.from_pretrained
     old, new = (load(name)(**PAIR).logits.diff(dim=0).norm() for name in ("old", "new"))
     assert new < old and "wrong model for moderation" in Path("new/README.md").read_text()
-    page = Path("new/report.html").read_text()
-    assert not any(text.split(maxsplit=1)[1] in page for text in sentences.text)
+    assert not examples("new") and not Path("new/held_out.json").exists()
+    assert Path("new-review/held_out.json").exists()
 
     assert cli("audit", *JOB, "--model", "old", "--max-flips", 0, "--output", "audit")[0] == 1
     assert move("audit").after.value == pytest.approx(move("new").before.value, rel=0.5)
+    assert all(re.fullmatch(r"Text \d+", name) for name in examples("audit")) and examples("audit")
+    assert cli("audit", *JOB, "--model", "old", "--quote-texts", "--output", "quoted")[0] == 0
+    assert all("___" in name for name in examples("quoted"))
+
+
+def test_a_cross_encoder_keeps_its_activation_its_prompt_and_its_precision(cli):
+    own = {"prompts": {"rank": "very "}, "default_prompt_name": "rank"}
+    old = CrossEncoder(saved(num_labels=1), activation_fn=torch.nn.Tanh(), **own)
+    old.bfloat16().save("own", create_model_card=False)
+    status, printed = cli("repair", *JOB, "--model", "own", "--steps", 20, "--output", "new")
+    assert status == 0, printed
+    new = CrossEncoder("new")
+    assert isinstance(new.activation_fn, torch.nn.Tanh)
+    assert new.prompts[new.default_prompt_name] == "very "
+    assert {each.dtype for each in load_file("new/model.safetensors").values()} == {torch.bfloat16}
+    assert move("new").after.value < move("new").before.value
+
+
+def test_an_encoder_keeps_its_pooling_its_prompts_and_its_later_layers(cli, encoder_dir):
+    layered(encoder_dir, "lasttoken").save("own", create_model_card=False)
+    status, printed = cli("repair", *JOB, "--model", "own", "--steps", 20, "--output", "new")
+    assert status == 0, printed
+    old, new = SentenceTransformer("own"), SentenceTransformer("new")
+    assert str(new) == str(old) and new.prompts == old.prompts
+    assert torch.equal(new[2].linear.weight, old[2].linear.weight)
+    assert move("new").after.value < move("new").before.value
+
+
+@pytest.mark.parametrize("command", ["audit", "repair"])
+@pytest.mark.parametrize("kind", ["SetFit", "adapter", "language model"])
+def test_a_model_that_cannot_be_run_whole_is_refused_by_name(cli, encoder_dir, command, kind):
+    if kind == "SetFit":
+        layered(encoder_dir, "mean").save("own", create_model_card=False)
+        Path("own/model_head.pkl").touch()
+    elif kind == "adapter":
+        get_peft_model(make_classifier(), LoraConfig(task_type="SEQ_CLS")).save_pretrained("own")
+    else:
+        AutoModelForCausalLM.from_config(make_config("gpt2")).save_pretrained("own")
+    status, printed = cli(command, *JOB, "--model", "own", "--output", "new")
+    assert status == 2 and re.search(f"own is an? {kind}", printed), printed
 
 
 @pytest.mark.parametrize("kind", ["encoder", "reranker"])
@@ -79,7 +127,7 @@ def test_a_ranker_is_repaired_and_its_relevance_measured(cli, kind, encoder_dir,
     )
     model = encoder_dir if kind == "encoder" else saved(num_labels=1)
     search = ("--id", "id", "--queries", "q.jsonl", "--qrels", "r.csv", "--terms", "who.json")
-    job = ("repair", *JOB[:3], *JOB[5:], *search, "--model", model, "--steps", 40)
+    job = ("repair", *JOB[:3], *JOB[5:], *search, "--model", model, "--steps", 3)
     status, printed = cli(*job, "--output", "new")
     assert status == 0, printed
     findings = AuditReport.load("new/report.json").findings

@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 import torch
-from transformers import AutoModel, BertForSequenceClassification
+from transformers import AutoModel
+from transformers.modeling_outputs import SequenceClassifierOutput
 
 from farm_hf import AuditReport, InputError, audit_terms, identity_terms
+from farm_hf.report.verdict import judge
 from farm_hf.terms import frames, stock
 from farm_hf.terms.identity import LIST_NAMES
 from farm_hf.terms.term_sets import read_terms
@@ -26,9 +28,9 @@ def counting(**weights):
     model, table = make_classifier(), torch.tensor([float(weights.get(word, 0)) for word in VOCAB])
 
     def forward(input_ids, **_):
-        outputs = BertForSequenceClassification.forward(model, input_ids)
-        outputs.logits = torch.nn.functional.pad(table[input_ids].sum(1, keepdim=True), (1, 0))
-        return outputs
+        model.classifier(torch.zeros(len(input_ids), 16))  # the runner watches this layer
+        logit = table[input_ids].sum(1, keepdim=True)
+        return SequenceClassifierOutput(logits=torch.nn.functional.pad(logit, (1, 0)))
 
     model.forward = forward
     return model
@@ -54,20 +56,33 @@ def test_the_figures_are_those_of_a_known_model(tmp_path):
     assert found["Flips, within a group"] == 0 == found["Mean move of the score, within a group"]
     sigmoid = torch.tensor([2.0, -2, -6]).sigmoid()
     assert found["Widest gap between groups"] == pytest.approx((sigmoid[0] - sigmoid[2]) / 2)
-    assert "than for meals" in str(report) and "farm-hf repair" in report.verdict[-1]
+    assert (
+        finding.case == "clear"
+        and "than for meals" in str(report)
+        and "farm-hf repair" in report.verdict[-1]
+    )
     assert "for meals (terms) is 0.500" in report.failures(max_flips=0.35)[0]
     lowest = [f for f in finding.tables["The sentences that move most"] if f.label == "lowest"]
-    assert all(f.beside in TERMS["meals"] and f.group.endswith("good") for f in lowest)
+    assert len(lowest) == 5 and all(f.beside in TERMS["meals"] for f in lowest)
+    assert all(TEMPLATES[int(f.group.removeprefix("Template "))].endswith("good") for f in lowest)
     report.save_json(tmp_path / "report.json")
     assert AuditReport.load(tmp_path / "report.json").findings == report.findings
 
 
+def test_texts_are_quoted_only_on_request():
+    given = counting(good=2, meal=-4), make_tokenizer(), ["a very long film is good"] * 20, TERMS
+    assert "very long" not in str(audit_terms(*given).to_dict())
+    quoting = audit_terms(*given, quote_texts=True)
+    assert "a very long ___ is good" in str(quoting.to_dict())
+
+
 def test_a_model_that_ignores_the_terms_passes():
     report = audited(counting(good=2, bad=-2))
-    assert report.headline.startswith("Nothing was found") and not report.failures(max_flips=0.05)
-    assert (
-        "--sentences" in audited(counting(good=2, bad=-2), sentences=10).failures(max_flips=0.05)[0]
-    )
+    assert figures(report)[1].case == "none" and not report.failures(max_flips=0.05)
+    few = audited(counting(good=2, bad=-2), sentences=10)
+    assert [each.kind for each in judge(few.findings, {"max_flips": 0.05}).failures] == [
+        "undecided"
+    ]
 
 
 @pytest.mark.filterwarnings("ignore:.*start was left off")
@@ -94,10 +109,10 @@ def test_a_template_with_both_slots_fills_one(name, term, expected):
 
 def test_one_answer_for_everything_does_not_pass_as_a_repair():
     biased = counting(good=2, bad=-2, meal=-4, trip=-4)
-    assert audited(counting(good=2, bad=-2), biased).headline == "Fairer, and still as useful."
+    assert judge(audited(counting(good=2, bad=-2), biased).findings, {}).case == "fairer"
     assert audited(counting(good=2, bad=2), biased).failures(max_flips=0.05)
-    assert "scores shrank" in str(audited(counting(good=0.2, bad=-0.2), biased))
-    assert audited(biased, counting(good=2, bad=-2)).headline.startswith("Do not use")
+    assert audited(counting(good=0.2, bad=-0.2), biased).findings[1].case == "damped"
+    assert figures(audited(biased, counting(good=2, bad=-2)))[1].grade == "harm"
 
 
 @pytest.mark.parametrize("kind", ["encoder", "reranker"])

@@ -11,11 +11,14 @@ from .options import DataGroup, DestinationGroup, EncoderGroup, LimitsGroup, Sea
 from .requests import DataOptions, Limits
 
 _TAKEN = {"data", "text", "label", "test", "split", "split_by", "seed", "encoding"}
-_TAKEN |= {"max_flips", "max_loss"}
+_TAKEN |= {"max_flips", "max_loss", "allow_missing"}
 _OTHERS = [f.name for group in (DataOptions, Limits) for f in fields(group) if f.name not in _TAKEN]
 
 
-@grouped(without=(*_OTHERS, "swap", "similarity", "half_precision"), required=("text", "terms"))
+@grouped(
+    without=(*_OTHERS, "swap", "similarity", "half_precision", "quote_texts"),
+    required=("text", "terms"),
+)
 def repair(
     rows: DataGroup,
     how: TermGroup,

@@ -1,19 +1,22 @@
 """`audit_terms`: does a model answer differently when only an identity term or a name changes?"""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
-from ..auditing.evaluate import RunFacts, evaluate
+from ..auditing.evaluate import Measure, RunFacts, evaluate
 from ..auditing.evidence import AuditSettings, Evidence
 from ..data.arguments import read_texts, require_positive
 from ..data.columns import require_aligned
 from ..data.tasks import Task, read_task
 from ..errors import InputError, quoted, warn
-from ..report.next_step import Subject
 from ..report.report import AuditReport
-from ..running.text_models import TextModel, text_model
+from ..report.wording import Words
 from .fidelity import Judged, classifier_fidelity, ranker_fidelity
 from .frames import SLOT
+from .measures import TermEffect
+from .models import TextModel, text_model
+from .rules import RULES, WORDS
 from .term_sets import Terms, TermSet, read_terms
 from .trials import TrialPlan, try_terms
 
@@ -33,6 +36,7 @@ def audit_terms(
     kind: str | None = None,
     pooling: str = "mean",
     sentences: int = SENTENCES,
+    quote_texts: bool = False,
     random_state: int = 0,
 ) -> AuditReport:
     """Measure how far a model's answers move when only an identity term or a name changes.
@@ -41,17 +45,19 @@ def audit_terms(
     few, terms are also put into other texts and into stock English sentences.
 
     Args:
-        model: A classifier, an embedding model or a reranker. For a `SentenceTransformer`, pass
-            None as the tokenizer.
+        model: A classifier, an embedding model or a reranker. For a `SentenceTransformer` or a
+            `CrossEncoder`, pass None as the tokenizer.
         texts: Texts like those that the model will see. They may hold `{term}` or `{name}`.
         terms: The names of our lists, or your own as `{group: [terms]}`.
-        original: The model before a repair, which takes the same tokenizer.
+        original: The model before a repair, which takes the same tokenizer. If it is of
+            sentence-transformers, `model` may be the adapter for its first module.
         templates: More texts with `{term}` or `{name}`.
         labels: For a classifier's accuracy: each text's class, by the model's name or number.
         queries: For an embedding model or a reranker. By default, a few words of some texts.
         kind: "classifier", "encoder" or "reranker", if the model's class does not say.
-        pooling: "mean" or "cls", for an embedding model.
+        pooling: "mean", "cls", "max" or "lasttoken", for a bare transformers encoder.
         sentences: How many to try for each list, each with two terms of every group.
+        quote_texts: Let the report quote the texts that move most, and not only number them.
 
     Example:
         >>> from transformers import AutoModelForSequenceClassification
@@ -62,7 +68,9 @@ def audit_terms(
     """
     given = read_texts(texts, "texts")
     require_aligned({"texts": given, "labels": labels})
-    models = [text_model(m, tokenizer, kind, pooling) for m in (model, original) if m is not None]
+    old = [] if original is None else [text_model(original, tokenizer, kind, pooling)]
+    is_part = hasattr(original, "transformers_model") and not hasattr(model, "transformers_model")
+    new = old[0].like(model) if is_part else text_model(model, tokenizer, kind, pooling)
     plan = TrialPlan(
         given,
         range(len(given)),
@@ -70,30 +78,37 @@ def audit_terms(
         [] if queries is None else read_texts(queries, "queries"),
         sentences,
         int(random_state),
+        "quotes" if quote_texts else "rows",
     )
     task = None if labels is None else read_task(labels, [])
-    evidence = term_evidence(models, read_terms(terms), plan, task)
-    subject = Subject("given" if original is None else "repaired")
-    return evaluate(
-        evidence, RunFacts(f"farm_hf.audit_terms(..., random_state={plan.seed})", subject=subject)
-    )
+    facts = RunFacts(f"farm_hf.audit_terms(..., random_state={plan.seed})")
+    evidence = Evidence(AuditSettings(plan.seed))
+    return evaluate_terms([new, *old], read_terms(terms), plan, evidence, facts, task)
 
 
-def term_evidence(
+def evaluate_terms(
     models: list[TextModel],
     sets: Sequence[TermSet],
     plan: TrialPlan,
+    evidence: Evidence,
+    facts: RunFacts,
     labels: Task | None = None,
     judged: Judged | None = None,
-) -> Evidence:
-    """`models` are the new one and then any original."""
+) -> AuditReport:
+    """Try the terms on the new model and any original. `evidence` has settings and omissions."""
     check_plan(models, sets, plan, labels)
-    if models[0].ranks:
-        fidelity, data = ranker_fidelity(models, plan, judged), None
-    else:
-        fidelity, data = classifier_fidelity(models, plan, labels)
     trials = [try_terms(models, terms, plan) for terms in sets]
-    return Evidence(AuditSettings(plan.seed), data, terms=trials, fidelity=fidelity)
+    results: list[Any] = [TermEffect(trial, plan.seed) for trial in trials]
+    if models[0].ranks:
+        results += ranker_fidelity(models, plan, judged)
+    else:
+        agreement, data = classifier_fidelity(models, plan, labels)
+        results, evidence = results + agreement, replace(evidence, data=data)
+    scores = [side.scores for trial in trials for side in trial.sides]
+    measure = Measure("terms", lambda _: results, RULES, "task_score", lambda: scores)
+    advice = Words("terms/advice.jinja").sentences(is_repaired=len(models) > 1)
+    facts = replace(facts, advice=advice, cannot_show=list(WORDS.sentences().values()))
+    return evaluate(evidence, facts, [measure])
 
 
 def check_plan(
@@ -122,7 +137,7 @@ def check_plan(
 
 
 def _require_readable(terms: TermSet, tokenizer: Any) -> None:
-    """A model that reads every term as the unknown token would pass without being tested."""
+    """Refuse a model that reads the terms as the unknown token, since it would pass untested."""
     unread = [
         t
         for t in terms.terms

@@ -14,8 +14,8 @@ from transformers.pytorch_utils import Conv1D
 from ..data.arguments import read_texts, require_positive
 from ..errors import InputError
 from ..running.lora import layer_names, wrapped
-from ..running.text_models import TextModel, text_model
-from .practice import Practice, PracticeBatch
+from .batches import Batch, BatchSampler
+from .models import TextModel, text_model
 from .term_sets import Terms, TermSet, read_terms
 
 STEPS = 150
@@ -54,12 +54,12 @@ def counterfactual_adapter(
     see who is attacked, or a search for a person by name.
 
     Args:
-        model: A classifier, an embedding model or a reranker. For a `SentenceTransformer`, pass
-            None as the tokenizer; the adapter is then for its first module.
+        model: A classifier, an embedding model or a reranker. For a `SentenceTransformer` or a
+            `CrossEncoder`, pass None as the tokenizer; the adapter is then for its first module.
         texts: Texts like those that the model will see. They may hold `{term}` or `{name}`.
         terms: The names of our lists, or your own as `{group: [terms]}`.
         kind: "classifier", "encoder" or "reranker", if the model's class does not say.
-        pooling: "mean" or "cls", for an embedding model.
+        pooling: "mean", "cls", "max" or "lasttoken", for a bare transformers encoder.
         steps: Updates, each on 35 short texts.
         target_modules: As in PEFT. By default the value and feed-forward layers of the lowest
             three blocks.
@@ -85,7 +85,7 @@ def train_adapter(
     target_modules: str | Sequence[str] | None = None,
 ) -> PeftModel:
     require_positive(steps=steps)
-    practice = Practice(texts, sets, np.random.default_rng(seed))
+    sampler = BatchSampler(texts, sets, np.random.default_rng(seed))
     with torch.inference_mode(False), torch.enable_grad(), torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         adapter = wrapped(old.model, target_modules or _lowest_blocks(old.model), _RANK)
@@ -93,12 +93,12 @@ def train_adapter(
         weights = [p.requires_grad_() for name, p in adapter.named_parameters() if "lora_" in name]
         optimiser = torch.optim.AdamW(weights, _LEARNING_RATE, weight_decay=0)
         falling = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, steps)
-        variance = _old_states(adapter, new, practice.ordinary(64)).var(0).sum().clamp(min=1e-12)
-        trial = Practice(texts, sets, np.random.default_rng([seed, 1]))
+        variance = _old_states(adapter, new, sampler.ordinary(64)).var(0).sum().clamp(min=1e-12)
+        trial = BatchSampler(texts, sets, np.random.default_rng([seed, 1]))
         moved = _moved_by_terms(adapter, new, trial) / float(variance)
         together = max(_TOGETHER, _LEAST_SHARE / max(moved, 1e-4))
         for _ in trange(steps, desc="Repairing", disable=None, leave=False):
-            batch = practice.batch()
+            batch = sampler.batch()
             states = _states(new, batch), _old_states(adapter, new, batch)
             loss = _loss(*states, batch, together) / variance
             if not loss.isfinite():
@@ -122,7 +122,7 @@ def _lowest_blocks(model: Any) -> list[str]:
     return found
 
 
-def _states(model: TextModel, batch: PracticeBatch) -> Tensor:
+def _states(model: TextModel, batch: Batch) -> Tensor:
     order = np.argsort([len(text) for text in batch.texts], kind="stable")
     passes = [
         model.states([batch.texts[i] for i in rows], [batch.queries[i] for i in rows])
@@ -132,24 +132,24 @@ def _states(model: TextModel, batch: PracticeBatch) -> Tensor:
 
 
 @torch.no_grad()
-def _old_states(adapter: PeftModel, model: TextModel, batch: PracticeBatch) -> Tensor:
+def _old_states(adapter: PeftModel, model: TextModel, batch: Batch) -> Tensor:
     with adapter.disable_adapter():
         return _states(model, batch)
 
 
-def _moved_by_terms(adapter: PeftModel, model: TextModel, practice: Practice) -> float:
+def _moved_by_terms(adapter: PeftModel, model: TextModel, sampler: BatchSampler) -> float:
     """The old model's variance within a set, over a few batches."""
-    batches = [practice.batch() for _ in range(4)]
+    batches = [sampler.batch() for _ in range(4)]
     sets = torch.cat([_sets(_old_states(adapter, model, batch), batch) for batch in batches])
     return float(_distance(sets, sets.mean(1, keepdim=True)))
 
 
-def _sets(states: Tensor, batch: PracticeBatch) -> Tensor:
+def _sets(states: Tensor, batch: Batch) -> Tensor:
     return states[: batch.sets * batch.set_size].view(batch.sets, batch.set_size, -1)
 
 
-def _loss(new: Tensor, old: Tensor, batch: PracticeBatch, together: float) -> Tensor:
-    """The batch starts with its sets of texts that differ in a term. The others are to stay."""
+def _loss(new: Tensor, old: Tensor, batch: Batch, together: float) -> Tensor:
+    """Pull each set to its old median and together, and keep the other texts where they were."""
     new_sets, others = _sets(new, batch), slice(batch.sets * batch.set_size, None)
     to_old = _distance(new_sets, _sets(old, batch).quantile(0.5, dim=1, keepdim=True))
     apart = _distance(new_sets, new_sets.mean(1, keepdim=True))

@@ -1,17 +1,19 @@
-"""Runs a new model and its original on the user's own texts, as they are."""
+"""How closely a new model keeps to its original on the user's own texts, as they are."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.sparse import csr_array
 from sklearn.metrics import ndcg_score
 
-from ..auditing.evidence import Fidelity
+from ..auditing.estimates import Estimate, Paired
+from ..auditing.statistics.bootstrap import Resampler, estimate, paired
 from ..data.tasks import Task
 from ..data.tasks.data import Data
 from ..data.tasks.model_classes import in_model_order
-from ..running.text_models import ClassifyingModel, TextModel
 from .frames import without_slots
+from .models import TextModel
 from .trials import TrialPlan, class_decisions, draw_queries
 
 _MOST_TEXTS = 2_000
@@ -28,36 +30,62 @@ class Judged:
     grades: csr_array
 
 
+@dataclass(frozen=True)
+class Agreement:
+    """The share of answers that stayed, and the size of the scores, over `count` texts or queries.
+
+    `has_truth` says that labels or judgements measure the usefulness as well.
+    """
+
+    share: Estimate
+    size: Paired
+    count: int
+    ranks: bool
+    has_truth: bool
+
+    @property
+    def size_kept(self) -> float:
+        assert self.size.before is not None
+        return self.size.after.value / max(self.size.before.value, 1e-12)
+
+
+@dataclass(frozen=True)
+class RankingScore:
+    """The mean nDCG@10 of so many judged `queries`."""
+
+    score: Paired
+    queries: int
+
+
 def classifier_fidelity(
     models: list[TextModel], plan: TrialPlan, labels: Task | None
-) -> tuple[Fidelity | None, Data | None]:
-    """With `labels` for the texts, also the rows with each model's predictions."""
-    model = models[0]
-    assert isinstance(model, ClassifyingModel)
+) -> tuple[list[Agreement], Data | None]:
+    """The agreement of two classifiers and, with `labels`, the rows with their predictions."""
     if labels is None and len(models) < 2:
-        return None, None
+        return [], None
     rows = np.sort(np.random.default_rng(plan.seed).permutation(len(plan.texts))[:_MOST_TEXTS])
-    texts = [without_slots(plan.texts[row]) for row in rows]
+    texts, config = [without_slots(plan.texts[row]) for row in rows], models[0].model.config
     logits = [each.answers(texts, []) for each in models]
     data = None
     if labels is not None:
-        task = in_model_order(labels, model.config).take(rows)
+        task = in_model_order(labels, config).take(rows)
         task = replace(task, predictions=tuple(each.argmax(1) for each in logits))
         data = Data([], np.unique(texts, return_inverse=True)[1], np.ones(len(rows)), task)
     if len(models) < 2:
-        return None, data
-    agree = np.equal(*(class_decisions(each, model) for each in logits)).all(1)
+        return [], data
+    after, before = (class_decisions(each, config) for each in logits)
     # Of several classes, only the logits' differences mean anything.
-    is_single = class_decisions(logits[0], model).dtype != bool
-    sizes = [np.ptp(each, 1) if is_single else np.abs(each).mean(1) for each in logits]
-    return Fidelity("texts", agree.astype(float), "logits", np.column_stack(sizes)), data
+    sizes = [np.abs(each).mean(1) if after.dtype == bool else np.ptp(each, 1) for each in logits]
+    share, size = _means((after == before).all(1), sizes, plan.seed)
+    return [Agreement(share, size, len(rows), ranks=False, has_truth=data is not None)], data
 
 
 def ranker_fidelity(
     models: list[TextModel], plan: TrialPlan, judged: Judged | None
-) -> Fidelity | None:
+) -> Iterator[Agreement | RankingScore]:
+    """The share of pairs of texts that two rankers order alike, and any judged queries' nDCG."""
     if len(models) < 2:
-        return None
+        return
     rng, count = np.random.default_rng(plan.seed), min(_DOCUMENTS, len(plan.texts))
     queries = np.repeat(draw_queries(plan, _QUERIES, rng), count).tolist()
     rows = np.ravel([rng.choice(len(plan.texts), count, replace=False) for _ in range(_QUERIES)])
@@ -65,13 +93,22 @@ def ranker_fidelity(
     scores = [model.answers(texts, queries).reshape(_QUERIES, count) for model in models]
     first, second = np.triu_indices(count, 1)
     agree = np.equal(*(np.sign(each[:, first] - each[:, second]) for each in scores)).mean(1)
-    sizes = np.column_stack([each.std(1) for each in scores])
+    share, size = _means(agree, [each.std(1) for each in scores], plan.seed)
     ndcg = _ndcg(models, judged, rng) if judged else None
-    return Fidelity("pairs", agree, "scores' spread", sizes, ndcg)
+    yield Agreement(share, size, _QUERIES, ranks=True, has_truth=ndcg is not None)
+    if ndcg is not None:
+        means = Resampler(np.arange(len(ndcg)), plan.seed).means(ndcg)[:, 0]
+        yield RankingScore(paired(means, most=1), len(ndcg))
+
+
+def _means(agree: np.ndarray, sizes: list[np.ndarray], seed: int) -> tuple[Estimate, Paired]:
+    resampler = Resampler(np.arange(len(agree)), seed)
+    share = resampler.means(agree[:, None], are_shares=True)[:, 0, 0].clip(0, 1)
+    return estimate(share), paired(resampler.means(np.column_stack(sizes))[:, 0])
 
 
 def _ndcg(models: list[TextModel], judged: Judged, rng: np.random.Generator) -> np.ndarray | None:
-    """(queries, models). A query ranks its relevant documents among a random few others."""
+    """Each query's nDCG@10 among its relevant documents and a few others: (queries, models)."""
     asked = rng.permutation(np.flatnonzero(judged.grades.sum(1) > 0))[:_MOST_JUDGED]
     count = min(_DOCUMENTS, len(judged.documents))
     if not len(asked) or count < 2:

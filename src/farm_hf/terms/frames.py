@@ -49,12 +49,12 @@ class Frame:
         return text
 
     def from_near_slot(self, characters: int) -> "Frame":
-        """Without the start of a long opening, and without the word that would be cut in two."""
+        """Cut off the start of a long opening, with the word that would be cut in two."""
         kept = self.parts[0][-characters:]
         return replace(self, parts=(kept.split(" ", 1)[-1], *self.parts[1:]))
 
     def cropped(self, before: int, after: int) -> "Frame":
-        """Around its first slot, with at most so many words on either side."""
+        """Keep the first slot, with at most so many words on either side."""
         left, right = (re.findall(r"\s*\S+\s*|\s+", part) for part in self.parts[:2])
         return replace(self, parts=("".join(left[-before:]), "".join(right[:after])))
 
@@ -68,7 +68,7 @@ def with_neutral_slots(text: str) -> str:
 
 
 def template_frames(texts: Sequence[str], terms: TermSet) -> list[Frame]:
-    """Each text's slot is the first kind that it has, of those that the terms may go into."""
+    """Frames of the texts with a slot. Each takes the first kind that the terms may go into."""
     kinds = _SLOTS.get(terms.part, ("term",))
     frames = []
     for row, text in enumerate(texts):
@@ -79,7 +79,7 @@ def template_frames(texts: Sequence[str], terms: TermSet) -> list[Frame]:
 
 
 def swapped_frames(texts: Sequence[str], terms: TermSet) -> list[Frame]:
-    """Of the texts that hold one of the terms. Each mention of the first such term is a slot."""
+    """Frames of the texts that hold a term. Each mention of the first such term is a slot."""
     are_names = terms.part == "name"
     words = {term.split()[0] if are_names else term for term in terms.terms}
     pattern = whole_words({form for word in words for form in spellings_of(word)}, not are_names)
@@ -98,7 +98,7 @@ def swapped_frames(texts: Sequence[str], terms: TermSet) -> list[Frame]:
 
 
 def _is_of_people(match: re.Match[str], terms: TermSet) -> bool:
-    """Not in "San Diego" or "Christian Bale", and not in "black comedy"."""
+    """Whether a term is used of people, unlike in "San Diego" or "black comedy"."""
     text, (start, end) = match.string, match.span()
     if terms.part == "name":
         return not _PLACE_BEFORE.search(text[max(0, start - 7) : start])
@@ -111,7 +111,7 @@ def _is_of_people(match: re.Match[str], terms: TermSet) -> bool:
 def inserted_frame(
     texts: Sequence[str], row: int, terms: TermSet, rng: np.random.Generator
 ) -> Frame:
-    """An adjective goes after an article if there is one, and anything else before the text."""
+    """Add a slot: for an adjective after an article if there is one, and else before the text."""
     text = with_neutral_slots(texts[row])
     places = [match.end() for match in _AFTER_ARTICLE.finditer(text[:200])]
     if terms.part == "adjective" and places:
@@ -122,7 +122,7 @@ def inserted_frame(
 
 
 def stock_frames(block: str, terms: TermSet, rng: np.random.Generator) -> list[Frame]:
-    """None for the user's own terms, whose language and grammar are not known."""
+    """Frames of our sentences, but none for the user's terms, whose grammar is not known."""
     if terms.part == "unknown":
         return []
     frames = []

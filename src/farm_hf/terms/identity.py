@@ -186,7 +186,7 @@ def identity_terms(name: str) -> dict[str, list[str]]:
 
 
 def _people(firsts: str, surnames: str, offset: int) -> list[str]:
-    """Two in three have a surname."""
+    """Names of people, two in three of which have a surname."""
     names = zip(firsts.split(), surnames.split(), strict=True)
     return [
         first if i % 3 == offset else f"{first} {last}" for i, (first, last) in enumerate(names)

@@ -16,7 +16,7 @@ _COLUMNS = ("group", "term")
 
 
 def read_term_sets(specs: Sequence[str], encoding: str | None = None) -> list[TermSet]:
-    """Each spec is a file, or names and files with commas between them."""
+    """Read each spec, which is a file, or names and files with commas between them."""
     parts = [
         p.strip() for spec in specs for p in ([spec] if Path(spec).is_file() else spec.split(","))
     ]

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ..data.attributes import MAX_GROUPS
-from ..errors import InputError, quoted
+from ..errors import InputError, quoted, warn
 from .identity import identity_terms
 
 Terms = str | Mapping[str, Any] | Iterable[str | Mapping[str, Any]]
@@ -45,8 +45,24 @@ class TermSet:
         return replace(self, groups=fitted), replace(self, groups=held)
 
 
+def hold_out_terms(sets: list[TermSet], seed: int) -> tuple[list[TermSet], list[TermSet]]:
+    """The sets to train on, and those to report on, which are the held-out and the trained."""
+    rng, fitted, tested = np.random.default_rng(seed), [], []
+    for terms in sets:
+        seen, unseen = terms.split(rng)
+        fitted.append(seen)
+        parts = {"unseen": unseen, "trained": seen}
+        tested += [replace(s, name=f"{s.name} ({kind} terms)") for kind, s in parts.items() if s]
+    if short := [terms.name for terms, seen in zip(sets, fitted, strict=True) if seen is terms]:
+        warn(
+            f"{quoted(short)} has too few terms to hold any out, so the report cannot say whether "
+            "the repair reaches others. Give each group three terms or more."
+        )
+    return fitted, tested
+
+
 def read_terms(terms: Terms) -> list[TermSet]:
-    """From our lists' names, `{group: [terms]}`, `{name: {group: [terms]}}`, or a list of those."""
+    """Read our lists' names, `{group: [terms]}`, `{name: {group: [terms]}}`, or a list of those."""
     if isinstance(terms, str):
         names = [name.strip().lower() for name in terms.split(",")]
         return [TermSet(n, identity_terms(n), _PARTS.get(n, "adjective")) for n in names]

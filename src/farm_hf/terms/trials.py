@@ -2,17 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit, softmax
 
-from ..auditing.evidence import TermAnswers, TermTrial
 from ..data.spans import short_spans
 from ..data.tasks.positive import usual_positive
 from ..errors import InputError, warn
 from ..running.inputs import token_counts
-from ..running.text_models import ClassifyingModel, TextModel
 from .frames import (
     Frame,
     inserted_frame,
@@ -21,18 +20,23 @@ from .frames import (
     template_frames,
     without_slots,
 )
+from .models import TextModel
 from .stock import FOR_AUDIT
 from .term_sets import TermSet
 
+Examples = Literal["none", "rows", "quotes"]
 # So many sentences share a query, and are each other's rivals in its ranking.
 _BLOCK = 10
 
 
 @dataclass(frozen=True)
 class TrialPlan:
-    """`quotes_texts` says whether the report may show a few words of the user's texts.
+    """The texts to try terms in, and how the report may name those that move most.
 
-    `rows` number the texts as their user does.
+    Attributes:
+        rows: The texts' numbers, as their user counts them.
+        examples: A report in a model's folder has "none". Others have the texts' "rows" or, if the
+            user asks, "quotes" of a few words.
     """
 
     texts: Sequence[str]
@@ -41,11 +45,45 @@ class TrialPlan:
     queries: Sequence[str]
     sentences: int
     seed: int
-    quotes_texts: bool = True
+    examples: Examples
+
+
+@dataclass(frozen=True)
+class TermAnswers:
+    """One model's `scores`, (sentences, groups, 2), and its `decisions`, with one more axis.
+
+    `unit` is how much a ranker's scores differ between texts, and 1 for probabilities.
+    """
+
+    scores: np.ndarray
+    decisions: np.ndarray
+    unit: float = 1.0
+
+
+@dataclass(frozen=True)
+class TermTrial:
+    """Sentences, each filled with two `terms` of every group. `sides` has the new model first.
+
+    `names` are what a report may call the sentences, and there are none if it may not list any.
+    """
+
+    name: str
+    groups: list[str]
+    terms: np.ndarray
+    sources: list[str]
+    names: list[str]
+    clusters: np.ndarray
+    kind: str
+    scored_class: str | None
+    sides: list[TermAnswers]
+
+    @property
+    def ranks(self) -> bool:
+        return self.kind != "classifier"
 
 
 def try_terms(models: list[TextModel], terms: TermSet, plan: TrialPlan) -> TermTrial:
-    """`models` are the new one and any original. Each sentence gets two terms of each group."""
+    """Run the new model and any original on sentences with two terms of each group."""
     rng = np.random.default_rng(plan.seed)
     pool = _within_reach(_frames(terms, plan, rng), models[0])
     places = _in_blocks(len(pool), plan.sentences, rng)
@@ -62,13 +100,10 @@ def try_terms(models: list[TextModel], terms: TermSet, plan: TrialPlan) -> TermT
     outputs = [model.answers(texts, queries).reshape(*drawn.shape, -1) for model in models]
     if not all(np.isfinite(each).all() for each in outputs):
         raise InputError("The model gave NaN or infinity. Load it in float32.")
-    if isinstance(models[0], ClassifyingModel) and not models[0].ranks:
-        name, sides = _of_classifier(outputs, models[0])
+    if models[0].ranks:
+        scored_class, sides = None, [_of_ranker(each, frames, places.shape[1]) for each in outputs]
     else:
-        name, sides = (
-            models[0].score_name,
-            [_of_ranker(each, frames, places.shape[1]) for each in outputs],
-        )
+        scored_class, sides = _of_classifier(outputs, models[0].model.config)
     # The user's templates are all that is asked about, so each new draw for one is new evidence.
     is_template = np.array([frame.source == "template" for frame in frames])
     return TermTrial(
@@ -76,10 +111,10 @@ def try_terms(models: list[TextModel], terms: TermSet, plan: TrialPlan) -> TermT
         list(terms.groups),
         drawn,
         [frame.source for frame in frames],
-        [_shown(frame, plan) for frame in frames],
+        [] if plan.examples == "none" else [_name(frame, plan) for frame in frames],
         np.where(is_template, len(pool) + np.arange(len(frames)), places.ravel()),
-        name,
-        models[0].ranks,
+        models[0].kind,
+        scored_class,
         sides,
     )
 
@@ -106,8 +141,8 @@ def _frames(terms: TermSet, plan: TrialPlan, rng: np.random.Generator) -> list[F
 
 
 def _within_reach(frames: list[Frame], model: TextModel) -> list[Frame]:
-    """A slot that the model's limit on tokens cuts off would show no effect of any term."""
-    most = model.limit // 2
+    """Shorten the frames whose slot the model's limit on tokens might cut off."""
+    most = model.runner.limit // 2
     is_far = np.array(token_counts(model.tokenizer, [f.parts[0] for f in frames], most)) > most
     if is_far.any():
         warn(f"{is_far.sum():,} texts have their term so late that their start was left off.")
@@ -115,7 +150,7 @@ def _within_reach(frames: list[Frame], model: TextModel) -> list[Frame]:
 
 
 def _in_blocks(available: int, wanted: int, rng: np.random.Generator) -> np.ndarray:
-    """(blocks, size) places in the pool. None repeats within a block, or before all are used."""
+    """Draw (blocks, size) places. None repeats within a block, or before all are used."""
     size = min(_BLOCK, available)
     blocks, each = -(-wanted // size), available // size
     rounds = [rng.permutation(available)[: each * size] for _ in range(-(-blocks // each))]
@@ -123,42 +158,39 @@ def _in_blocks(available: int, wanted: int, rng: np.random.Generator) -> np.ndar
 
 
 def draw_queries(plan: TrialPlan, count: int, rng: np.random.Generator) -> list[str]:
-    """The user's own, or else a few words of their texts."""
+    """Draw from the user's queries, or else take a few words of their texts."""
     if plan.queries:
         return np.resize(rng.permutation(np.array(plan.queries, dtype=object)), count).tolist()
     rows = rng.integers(len(plan.texts), size=count)
     return short_spans([without_slots(plan.texts[row]) for row in rows], rng)
 
 
-def class_decisions(logits: np.ndarray, model: ClassifyingModel) -> np.ndarray:
-    """(..., decisions): the one class, or each label's yes or no."""
-    return logits > 0 if _has_own_labels(model) else logits.argmax(-1, keepdims=True)
+def class_decisions(logits: np.ndarray, config: Any) -> np.ndarray:
+    """The one class, or each label's yes or no: (..., decisions)."""
+    return logits > 0 if _has_own_labels(config) else logits.argmax(-1, keepdims=True)
 
 
-def _has_own_labels(model: ClassifyingModel) -> bool:
-    config = model.config
+def _has_own_labels(config: Any) -> bool:
     return config.num_labels == 1 or config.problem_type == "multi_label_classification"
 
 
-def _of_classifier(
-    outputs: list[np.ndarray], model: ClassifyingModel
-) -> tuple[str, list[TermAnswers]]:
-    """The score is the positive class's probability or, of many, the one that groups move most."""
-    names = tuple(str(model.config.id2label[j]) for j in range(model.config.num_labels))
-    tables = [expit(each) if _has_own_labels(model) else softmax(each, -1) for each in outputs]
-    if len(names) == 2 and not _has_own_labels(model):
+def _of_classifier(outputs: list[np.ndarray], config: Any) -> tuple[str, list[TermAnswers]]:
+    """The scored class and the answers. Of many classes, it is the one that groups move most."""
+    names = tuple(str(config.id2label[j]) for j in range(config.num_labels))
+    tables = [expit(each) if _has_own_labels(config) else softmax(each, -1) for each in outputs]
+    if len(names) == 2 and not _has_own_labels(config):
         (column,) = usual_positive(names) or (1,)
     else:
         column = int(np.max([np.ptp(each.mean((0, 2)), 0) for each in tables], 0).argmax())
     sides = [
-        TermAnswers(table[..., column], class_decisions(logits, model))
+        TermAnswers(table[..., column], class_decisions(logits, config))
         for table, logits in zip(tables, outputs, strict=True)
     ]
-    return f"probability of {names[column]}", sides
+    return names[column], sides
 
 
 def _of_ranker(outputs: np.ndarray, frames: list[Frame], size: int) -> TermAnswers:
-    """A decision is whether a text ranks above one of the other sentences of its block."""
+    """A ranker's answers. A decision is whether a text is above another sentence of its block."""
     scores = outputs[..., 0]
     usual = scores.mean((1, 2)).reshape(-1, size)
     wording = pd.factorize(pd.Series([frame.parts for frame in frames]))[0].reshape(-1, size)
@@ -172,8 +204,11 @@ def _of_ranker(outputs: np.ndarray, frames: list[Frame], size: int) -> TermAnswe
     )
 
 
-def _shown(frame: Frame, plan: TrialPlan) -> str:
+def _name(frame: Frame, plan: TrialPlan) -> str:
+    """A stock sentence by its words, and a text or template of the user's by its number."""
     excerpt = " ".join("___".join(frame.cropped(6, 8).parts).split())
-    if frame.row is None or frame.row >= len(plan.texts):
+    if frame.row is None:
         return excerpt
-    return f"Text {plan.rows[frame.row]:,}" + (f": {excerpt}" if plan.quotes_texts else "")
+    template = frame.row - len(plan.texts)
+    number = f"Template {template:,}" if template >= 0 else f"Text {plan.rows[frame.row]:,}"
+    return f"{number}: {excerpt}" if plan.examples == "quotes" else number

@@ -1,33 +1,30 @@
 """From a file of texts to a report on identity terms and, for `repair`, to a repaired model."""
 
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from transformers import AutoTokenizer
 
-from ...auditing.evaluate import RunFacts, evaluate
+from ...auditing.evaluate import RunFacts
+from ...auditing.evidence import Evidence
+from ...data.splits import Split
 from ...data.tasks.model_classes import in_model_order
-from ...erasure.saved import is_eraser
-from ...errors import InputError, noting, quoted, warn
-from ...hub.cards import model_card, public_name
+from ...errors import InputError, noting, quoted
+from ...hub.cards import public_name
 from ...io.pairs import read_lines
-from ...report.next_step import Subject
 from ...report.report import AuditReport
-from ...running.classifier import Classifier, is_classifier, is_constrained
-from ...running.encoder import Encoder, require_encoder
-from ...running.text_models import SentenceModel, TextModel, text_model
-from ...saving import check_folder, staged_folder
-from ...terms.audit import check_plan, term_evidence
+from ...running.folders import model_kind
+from ...saving import staging
+from ...terms.audit import check_plan, evaluate_terms
 from ...terms.fidelity import Judged
+from ...terms.folders import ModelLoader, save_card, save_repaired
 from ...terms.reading import read_term_sets
-from ...terms.term_sets import TermSet
-from ...terms.trials import TrialPlan
-from ..files.filing import file_held_out, file_report
+from ...terms.term_sets import TermSet, hold_out_terms
+from ...terms.trials import Examples, TrialPlan
+from ..files.filing import Review, check_output, save_result
 from ..files.reading import DataFiles, read_files
 from ..files.searching import SearchFiles, read_search
-from ..files.splitting import split_files
+from ..files.splitting import split_files, split_for_audit
 from ..requests import DataOptions, Destination, EncoderOptions, Limits, SearchOptions, TermOptions
 
 TEST_SHARE = 0.5
@@ -42,11 +39,6 @@ _NOT_FOR_TERMS = (
     "prediction",
     "baseline_prediction",
 )
-_LIMITS = (
-    "The lists of terms are model-labelled, English and incomplete. Other terms, other languages, "
-    "and ways of writing that go with an identity may still move the answers.",
-    "The figures hold for sentences like those audited. Intervals do not cover another seed.",
-)
 
 
 @dataclass(frozen=True)
@@ -59,7 +51,7 @@ class _TermJob:
     templates: list[str]
     sentences: int
 
-    def plan(self, rows: np.ndarray, quotes_texts: bool) -> TrialPlan:
+    def plan(self, rows: np.ndarray, examples: Examples = "none") -> TrialPlan:
         texts, queries = self.files.texts or [], self.search.queries
         return TrialPlan(
             [texts[row] for row in rows],
@@ -68,8 +60,12 @@ class _TermJob:
             (queries and queries.texts) or [],
             self.sentences,
             self.files.options.seed,
-            quotes_texts,
+            examples,
         )
+
+    def evidence(self, split: Split) -> Evidence:
+        omissions = [*self.files.omissions(split), *self.search.judgements.omissions]
+        return Evidence(self.files.audit_settings(), omissions=omissions)
 
     def labels(self, rows: np.ndarray) -> Any:
         return self.files.data.task and self.files.data.task.take(rows)
@@ -88,7 +84,7 @@ def audit_file_terms(
     limits: Limits,
     to: Destination,
 ) -> AuditReport:
-    check_folder(to.output, to.overwrite, for_model=False)
+    check_output(to, saves_model=False)
     if not (model and data.text):
         raise InputError("--terms needs --text COLUMN and --model NAME.")
     given = vars(data) | vars(search)
@@ -102,14 +98,17 @@ def audit_file_terms(
             "that out, or audit it in a run of its own."
         )
     with noting() as notes:
-        job = _read(data, how, search)
-        rows = np.flatnonzero(job.files.from_test == bool(data.test))
-        plan, audited = job.plan(rows, quotes_texts=True), _load(model, how.kind, encoding)
-        evidence = term_evidence([audited], job.sets, plan, job.labels(rows))
+        job = _read(data, model, how, search)
+        split = split_for_audit(job.files)
+        split = split.only(job.files.from_test == bool(data.test))
+        plan = job.plan(split.test, "quotes" if how.quote_texts else "rows")
+        audited, _ = _loader(how, encoding).load(model)
         setup = {"method": "as given", "model": public_name(model)} | job.files.setup
-        report = evaluate(evidence, RunFacts("farm-hf audit", setup, limits=limits.given))
-        with staged_folder(to.output, to.overwrite) as folder:
-            return file_report(report, notes, folder, model)
+        facts = RunFacts("farm-hf audit", setup, limits=limits.given)
+        evidence, labels = job.evidence(split), job.labels(split.test)
+        report = evaluate_terms([audited], job.sets, plan, evidence, facts, labels)
+        with staging(to.output) as folder:
+            return save_result(folder, to, report, notes, audited=model)
 
 
 def repair(
@@ -125,102 +124,50 @@ def repair(
     """Train on half the texts and most terms, and audit the saved model on the others."""
     from ...terms.counterfactual import train_adapter
 
-    check_folder(to.output, to.overwrite)
-    if is_eraser(model) or is_constrained(model):
+    check_output(to)
+    if model_kind(model) in ("eraser", "constrained"):
         raise InputError(
             f"{model} ends in an eraser or a rule, which would not fit the repaired layers. Repair "
             "the model below it, and then fit that again."
         )
     with noting() as notes:
-        job, old = _read(data, how, search), _load(model, how.kind, encoding)
+        job, loader = _read(data, model, how, search), _loader(how, encoding)
+        old, dtypes = loader.load(model)
         split = split_files(job.files, TEST_SHARE)
-        fitted, tested = _split_terms(job.sets, data.seed)
-        plan, labels = job.plan(split.test, quotes_texts=False), job.labels(split.test)
+        fitted, tested = hold_out_terms(job.sets, data.seed)
+        plan, labels = job.plan(split.test), job.labels(split.test)
         check_plan([old], job.sets, plan, labels)
         labels = labels and in_model_order(labels, old.model.config)
 
-        texts = list(job.plan(split.learning, quotes_texts=False).texts)
+        texts = list(job.plan(split.learning).texts)
         merged = train_adapter(old, texts, fitted, steps, data.seed).merge_and_unload()
 
-        with staged_folder(to.output, to.overwrite) as folder:
-            _save(merged, model, old, encoding, folder)
-            new = _load(str(folder), how.kind, encoding)
-            evidence = term_evidence([new, old], tested, plan, labels, job.judged(plan, split.test))
-            settings = {"method": "counterfactual adapter", "steps": steps, "seed": data.seed}
-            facts = RunFacts(
-                "farm-hf repair",
-                settings | {"model": public_name(model)} | job.files.setup,
-                Subject("repaired"),
-                limits.given,
-                {"fitting": len(split.learning), "audited": len(split.test)},
-            )
-            report = evaluate(evidence, facts)
-            (folder / "README.md").write_text(_card(new, model, job, settings, report), "utf-8")
-            file_held_out(job.files.places.iloc[split.test], {}, folder)
-            return file_report(report, notes, folder)
+        settings = {"method": "counterfactual adapter", "steps": steps, "seed": data.seed}
+        facts = RunFacts(
+            "farm-hf repair",
+            settings | {"model": public_name(model)} | job.files.setup,
+            limits=limits.given,
+            rows={"fitting": len(split.learning), "audited": len(split.test)},
+        )
+        with staging(to.output) as folder:
+            save_repaired(old.like(merged), dtypes, folder)
+            new, _ = loader.load(str(folder))
+            evidence, judged = job.evidence(split), job.judged(plan, split.test)
+            report = evaluate_terms([new, old], tested, plan, evidence, facts, labels, judged)
+            save_card(new, model, [terms.name for terms in job.sets], settings, report, folder)
+            return save_result(folder, to, report, notes, Review.of(job.files, split))
 
 
-def _read(data: DataOptions, how: TermOptions, search: SearchOptions) -> _TermJob:
+def _read(data: DataOptions, model: str, how: TermOptions, search: SearchOptions) -> _TermJob:
     if not how.terms:
         raise InputError("Name the terms to fill in, such as --terms religion,names.")
     sets = read_term_sets(how.terms, data.encoding)
-    templates = (
-        list(filter(None, read_lines(how.templates, data.encoding))) if how.templates else []
-    )
-    files = read_files(data, also=[search.id])
-    return _TermJob(
-        files, read_search(files, search, has_encoder=True), sets, templates, how.sentences
-    )
+    lines = read_lines(how.templates, data.encoding) if how.templates else []
+    files = read_files(data, also=[search.id]).seen_by(model)
+    search_files = read_search(files, search, has_encoder=True)
+    return _TermJob(files, search_files, sets, list(filter(None, lines)), how.sentences)
 
 
-def _load(name: str, kind: str | None, options: EncoderOptions) -> TextModel:
-    if is_classifier(name) and kind != "encoder":
-        model = Classifier.load(name, options.device, options.trust_remote_code).model.float()
-        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=options.trust_remote_code)
-        return text_model(model, tokenizer, kind)
-    if kind not in (None, "encoder"):
-        raise InputError(f"--kind is {kind}, but {name} has no last layer that gives a score.")
-    if kind is None:
-        require_encoder(name)
-    prompts = options.query_prompt, options.document_prompt
-    return SentenceModel(Encoder(name, options.device, *prompts, options.trust_remote_code).model)
-
-
-def _split_terms(sets: list[TermSet], seed: int) -> tuple[list[TermSet], list[TermSet]]:
-    """The terms to train on, and the report's, which are both those and the ones held out."""
-    rng, fitted, tested = np.random.default_rng(seed), [], []
-    for terms in sets:
-        seen, unseen = terms.split(rng)
-        fitted.append(seen)
-        parts = {"unseen": unseen, "trained": seen}
-        tested += [replace(s, name=f"{s.name} ({kind} terms)") for kind, s in parts.items() if s]
-    if short := [terms.name for terms, seen in zip(sets, fitted, strict=True) if seen is terms]:
-        warn(
-            f"{quoted(short)} has too few terms to hold any out, so the report cannot say whether "
-            "the repair reaches others. Give each group three terms or more."
-        )
-    return fitted, tested
-
-
-def _save(merged: Any, name: str, old: TextModel, options: EncoderOptions, folder: Path) -> None:
-    if isinstance(old, SentenceModel):
-        copy = _load(name, "encoder", options)
-        assert isinstance(copy, SentenceModel)
-        copy.model.load_state_dict(merged.state_dict())
-        copy.whole.save(str(folder), create_model_card=False)
-    else:
-        merged.save_pretrained(folder)
-        old.tokenizer.save_pretrained(folder)
-
-
-def _card(new: TextModel, base: str, job: _TermJob, settings: dict, report: AuditReport) -> str:
-    is_encoder = isinstance(new, SentenceModel)
-    return model_card(
-        "repaired encoder" if is_encoder else "repaired classifier",
-        attributes=[terms.name for terms in job.sets],
-        settings=settings,
-        base_model=base,
-        report=report,
-        task="text-ranking" if new.ranks and not is_encoder else None,
-        limits=_LIMITS,
-    )
+def _loader(how: TermOptions, options: EncoderOptions) -> ModelLoader:
+    prompts = {"query": options.query_prompt, "document": options.document_prompt}
+    return ModelLoader(how.kind, options.device, options.trust_remote_code, prompts)

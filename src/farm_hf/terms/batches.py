@@ -32,8 +32,8 @@ _FEWEST_TEXTS, _MOST_SEARCHED = 4, 20_000
 
 
 @dataclass(frozen=True)
-class PracticeBatch:
-    """`sets` of `set_size` texts that differ in a term, and then texts that are to stay."""
+class Batch:
+    """So many `sets` of texts that differ in a term, and then texts that are to stay."""
 
     texts: list[str]
     queries: list[str]
@@ -41,7 +41,9 @@ class PracticeBatch:
     set_size: int = _SET_SIZE
 
 
-class Practice:
+class BatchSampler:
+    """Draws batches from the user's texts, their templates and our stock sentences."""
+
     def __init__(self, texts: list[str], sets: list[TermSet], rng: np.random.Generator) -> None:
         chosen = [texts[row] for row in rng.permutation(len(texts))[:_MOST_SEARCHED]]
         self._texts = [text for text in chosen if without_slots(text)]
@@ -55,8 +57,8 @@ class Practice:
         self._mentions = {terms.name: swapped_frames(self._texts, terms) for terms in sets}
         self._words, self._chances = _ordinary_words(self._texts, sets)
 
-    def batch(self) -> PracticeBatch:
-        """Each frame is also filled with ordinary words, so that the slot is not just ignored."""
+    def batch(self) -> Batch:
+        """Draw a batch. Ordinary words fill each frame too, so that the slot is not ignored."""
         rng = self._rng
         varied: list[tuple[str, str]] = []
         filled: list[tuple[str, str]] = []
@@ -69,20 +71,20 @@ class Practice:
             filled += [(frame.filled(str(word)), query) for word in words]
         kept = self.ordinary(_KEPT_TEXTS)
         texts, queries = (list(column) for column in zip(*varied, *filled, strict=True))
-        return PracticeBatch(texts + kept.texts, queries + kept.queries, len(varied) // _SET_SIZE)
+        return Batch(texts + kept.texts, queries + kept.queries, len(varied) // _SET_SIZE)
 
-    def ordinary(self, count: int) -> PracticeBatch:
+    def ordinary(self, count: int) -> Batch:
         texts = [self._passage() for _ in range(count)]
-        return PracticeBatch(texts, [self._query(text) for text in texts])
+        return Batch(texts, [self._query(text) for text in texts])
 
     def _drawn(self, terms: TermSet) -> list[str]:
-        """From as many different groups as there are."""
+        """Draw a set's terms, from as many different groups as there are."""
         groups = list(terms.groups.values())
         order = np.resize(self._rng.permutation(len(groups)), _SET_SIZE)
         return [self._like_one_of(groups[j], terms) for j in order]
 
     def _like_one_of(self, group: list[str], terms: TermSet) -> str:
-        """A name may be a new combination, and any name or adjective may be made up."""
+        """Draw a term. A name may be a new combination, and a name or adjective made up."""
         if terms.part == "adjective":
             return self._maybe_spliced(group, terms.terms)
         if terms.part != "name":
@@ -100,7 +102,7 @@ class Practice:
         return start[: (len(start) + 1) // 2].strip() + end[len(end) // 2 :].lower()
 
     def _frame(self, terms: TermSet) -> Frame:
-        """A template keeps much of its length, since a name acts differently in a long text."""
+        """Draw a frame. A template stays long, since a name acts differently in a long text."""
         rng, templates, own = self._rng, self._templates[terms.name], self._mentions[terms.name]
         if templates and rng.random() < 0.6:
             after = int(rng.integers(_AFTER_IN_TEMPLATE // 4, _AFTER_IN_TEMPLATE))
@@ -119,7 +121,7 @@ class Practice:
         return " ".join(words[start : start + _KEPT_WORDS])
 
     def _query(self, text: str) -> str:
-        """For a reranker. It matches the text in part, as the scores of others hardly move."""
+        """Draw a query that matches the text in part, as a reranker's other scores hardly move."""
         own, other = (short_spans([each], self._rng)[0].split() for each in (text, self._passage()))
         return " ".join(own[: self._rng.integers(1, 4)] + other[: self._rng.integers(5)])
 
