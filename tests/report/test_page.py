@@ -96,3 +96,10 @@ def test_a_card_says_held_out_only_of_rows_that_are(report):
         return model_card(kind, attributes=["team"], settings={}, report=audited)
 
     assert len(re.findall("held-out rows", card(True))) >= 2 and "held-out" not in card(False)
+
+
+def test_single_rows_are_drawn_for_an_audit_but_never_saved(quick):
+    x, groups = np.random.default_rng(0).normal(size=(90, 3)), np.arange(90) % 2
+    report = audit(x, groups)
+    plain = Page(type(report).from_dict(report.to_dict()))
+    assert len(Page(report).named("circle")) - len(plain.named("circle")) == 30

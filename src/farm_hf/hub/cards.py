@@ -73,7 +73,7 @@ def quotation(report: AuditReport) -> dict[str, Any]:
     return {
         "verdict": [report.headline, *report.verdict],
         "rows": report.rows.get("audited"),
-        "held_out": report.results.get("held_out", True),
+        "held_out": report.held_out,
         "figures": card_figures(report.findings),
     }
 

@@ -9,15 +9,20 @@ import numpy as np
 from ..auditing.estimates import Estimate
 
 # The keys that every report has, with their values if no measure fills them.
-_USEFULNESS = dict.fromkeys(
-    ["task_metric", "task_after", "task_before", "task_change", "task_baseline", "neighbours_kept"]
-) | {"effective_rank_after": None, "effective_rank_before": None, "constant_prediction": False}
+_USEFULNESS = {
+    **dict.fromkeys(["task_metric", "task_after", "task_before", "task_change", "task_baseline"]),
+    **dict.fromkeys(["macro_f1_after", "macro_f1_before"]),
+    **dict.fromkeys(["neighbours_kept", "effective_rank_after", "effective_rank_before"]),
+    "constant_prediction": False,
+}
 _REPORT = {
     "attributes": {},
     "intersections": {},
     "usefulness": _USEFULNESS,
     "encoder_leakage": {},
     "group_rates": {},
+    "left_out": [],
+    "held_out": True,
 }
 _SIDE = dict.fromkeys(["leakage", "mdl", "fairness", "same_group_neighbours", "v_measure"])
 _ATTRIBUTE = dict.fromkeys(["before", "label_leakage", "neighbours_kept", "mixed_neighbours"]) | {

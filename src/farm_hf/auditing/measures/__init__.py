@@ -8,8 +8,6 @@ results, and `report/words/name.jinja` words them.
 MEASURES = [
     "groups",
     "skill",
-    "unanswered",
-    "left_out",
     "gaps",
     "finer_groups",
     "task_score",
