@@ -1,5 +1,6 @@
 """Templates fail only when they run, so this reads every branch of them."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,13 @@ from farm_hf.report.wording import _environment
 
 PACKAGE = Path(farm_hf.__file__).parent
 WORDS = [path for path in PACKAGE.rglob("*.jinja") if len(path.suffixes) == 1]
+SOURCE = "".join(path.read_text() for path in PACKAGE.rglob("*.py"))
+
+
+def given_names(path):
+    """The names that the code defines for a template, as in Words(path, {"name": value})."""
+    tables = re.findall(rf'"{path.relative_to(PACKAGE)}",\s*(\{{.*?\}})', SOURCE, re.S)
+    return {*_Draft().functions(), *re.findall(r'"(\w+)":', "".join(tables))}
 
 
 @pytest.mark.parametrize("path", WORDS, ids=lambda path: str(path.relative_to(PACKAGE)))
@@ -22,7 +30,7 @@ def test_a_template_uses_only_names_and_filters_that_exist(path):
     assert {each.name for each in tree.find_all(nodes.Filter)} <= set(environment.filters)
     if macros := {each.name for each in tree.find_all(nodes.Macro)}:
         stored = {each.name for each in tree.find_all(nodes.Name) if each.ctx == "store"}
-        assert meta.find_undeclared_variables(tree) <= {*_Draft().functions(), *macros, *stored}
+        assert meta.find_undeclared_variables(tree) <= given_names(path) | macros | stored
 
 
 def test_half_the_margin_takes_four_times_the_rows():

@@ -23,20 +23,20 @@ class Words:
     names: Mapping[str, Any] = field(default_factory=dict)
 
     def using(self, names: Mapping[str, Any]) -> "Words":
-        """The same template, in which `names` are defined."""
-        return replace(self, names=names)
+        """The same template, in which `names` are defined too."""
+        return replace(self, names={**self.names, **names})
 
     def say(self, macro: str, *arguments: Any, **options: Any) -> str:
         """Call one of the template's macros, and return its text on one line."""
-        return one_line(getattr(self._module(self.names), macro)(*arguments, **options))
+        return one_line(getattr(self._module(), macro)(*arguments, **options))
 
     def sentences(self, **facts: Any) -> dict[str, str]:
         """Return each text that the template sets, given `facts`, by its name."""
-        texts = vars(self._module(facts)).items()
+        texts = vars(self.using(facts)._module()).items()
         return {k: one_line(text) for k, text in texts if isinstance(text, str) and k[0] != "_"}
 
-    def _module(self, names: Mapping[str, Any]) -> Any:
-        return _environment().get_template(self.path).make_module(dict(names))
+    def _module(self) -> Any:
+        return _environment().get_template(self.path).make_module(dict(self.names))
 
 
 @cache
