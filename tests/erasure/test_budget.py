@@ -7,7 +7,7 @@ import torch
 from farm_hf import FaRMEraser, FaRMWarning
 from farm_hf.data.splits import Split
 from farm_hf.erasure.eraser import FitContext
-from farm_hf.erasure.fitting import removing
+from farm_hf.erasure.fitting import projection_without
 from farm_hf.erasure.methods.linear import Linear
 from farm_hf.erasure.methods.weave.method import Weave
 
@@ -29,7 +29,7 @@ def removes(monkeypatch):
     def use(chosen):
         def fit(self, job):
             strength = getattr(self, "strength", 0)
-            return removing(torch.eye(3).double()[chosen(strength, job.effort)])
+            return projection_without(torch.eye(3).double()[chosen(strength, job.effort)])
 
         monkeypatch.setattr(Weave, "fit", fit)
         monkeypatch.setattr(Linear, "fit", fit)
@@ -69,7 +69,7 @@ def test_rows_of_one_cluster_count_as_one(removes):
 
 
 @pytest.mark.parametrize("scoring", [None, lambda transform: 1.0], ids=["label", "own score"])
-def test_a_strength_that_is_less_fair_than_a_gentler_one_is_passed_over(removes, scoring):
+def test_a_strength_that_is_less_fair_than_a_weaker_one_is_passed_over(removes, scoring):
     removes(lambda strength, effort: [1] if strength < 1 else [2])
     eraser = auto(*rows(2000), max_loss=0.2, scoring=scoring)
     assert (eraser.strength_, eraser.choice_["less_fair"]) == (0.75, [1, 2])
@@ -80,20 +80,20 @@ def test_each_pick_is_checked_after_a_longer_fit(removes):
     assert auto(*rows(2000), max_loss=0.1).strength_ == 0.5
 
 
-def test_accuracy_that_leans_on_the_group_does_not_win_over_the_gentlest(removes):
+def test_accuracy_that_leans_on_the_group_does_not_win_over_the_weakest(removes):
     removes(lambda strength, effort: [2] if strength else [1])
-    with pytest.warns(FaRMWarning, match="as fair as the gentler"):
+    with pytest.warns(FaRMWarning, match="as fair as the weaker"):
         assert auto(*rows(2000, agree=0.9), max_loss=0.01).strength_ == 0
 
 
-def test_a_strength_that_loses_less_than_the_gentlest_is_taken_if_none_fits():
+def test_a_strength_that_loses_less_than_the_weakest_is_taken_if_none_fits():
     scores = iter([0.9, 0.7, 0.8, 0.6, 0.8])
-    with pytest.warns(FaRMWarning, match="0.25 is taken, which beats the gentlest's 0.700"):
+    with pytest.warns(FaRMWarning, match="0.25 is taken, which beats the weakest's 0.700"):
         eraser = auto(*rows(30), scoring=lambda transform: next(scores), epochs=1)
     assert (eraser.strength_, eraser.choice_["within_budget"]) == (0.25, False)
 
 
-def test_a_gentler_strength_that_only_guesses_sets_no_standard_of_fairness(removes):
+def test_a_weaker_strength_that_only_guesses_sets_no_standard_of_fairness(removes):
     removes(lambda strength, effort: [0, 1] if strength == 0.25 else [2])
     assert auto(*rows(2000, agree=0.5), max_loss=0.1).strength_ == 2
 

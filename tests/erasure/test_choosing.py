@@ -9,7 +9,7 @@ import torch
 from sentence_transformers import SentenceTransformer
 
 from farm_hf import AuditReport
-from farm_hf.erasure.fitting import Method, removing
+from farm_hf.erasure.fitting import Method, projection_without
 from farm_hf.erasure.methods.weave.method import Weave
 
 SEARCH = ("--id", "id", "--queries", "queries.jsonl", "--qrels", "qrels.tsv")
@@ -33,12 +33,14 @@ def index(tmp_path, monkeypatch):
 @pytest.fixture
 def jobs(monkeypatch):
     """What each fit was given. Every strength above 0 removes coordinate 0, and nothing else."""
-    seen, fit_apart = [], Method.fit_apart
+    seen, fit_isolated = [], Method.fit_isolated
     monkeypatch.setattr(
-        Method, "fit_apart", lambda self, job: seen.append(job) or fit_apart(self, job)
+        Method, "fit_isolated", lambda self, job: seen.append(job) or fit_isolated(self, job)
     )
     monkeypatch.setattr(
-        Weave, "fit", lambda self, job: removing(torch.eye(job.vectors.shape[1]).double()[:1])
+        Weave,
+        "fit",
+        lambda self, job: projection_without(torch.eye(job.vectors.shape[1]).double()[:1]),
     )
     return seen
 
@@ -49,7 +51,6 @@ def erase(cli, *arguments):
     return AuditReport.load(Path("out/report.json"))
 
 
-@pytest.mark.long
 def test_a_kept_label_has_its_budget_beside_that_of_search(cli, jobs):
     job = ("documents.jsonl", "--protected", "group", *SEARCH, "--max-loss", "0.2")
     assert erase(cli, *job).choice.chosen == 2

@@ -101,7 +101,6 @@ def test_what_cannot_work_is_named(rows):
         codebook(codes=2, epochs=1).fit(x, a, keep=np.arange(400) % 4)
 
 
-@pytest.mark.long
 def test_from_text_to_shards_and_onnx(cli, encoder_dir, sentences, tmp_path):
     from onnxruntime import InferenceSession
 

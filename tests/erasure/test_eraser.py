@@ -21,6 +21,7 @@ from benchmarks import plain
 from farm_hf import FaRMDebiasingHead, FaRMEraser, FaRMWarning, InputError, compare
 from farm_hf.auditing.probes.features import unit_rows
 from farm_hf.auditing.statistics.geometry import neighbours_kept
+from farm_hf.erasure.compare import standard_erasers
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:Too few rows",
@@ -31,7 +32,7 @@ pytestmark = pytest.mark.filterwarnings(
 VARIANTS = [{}, {"method": "linear"}, {"method": "paper"}, {"method": "codebook"}]
 
 
-def quick(**options):
+def short(**options):
     return FaRMEraser(**{"epochs": 3, "random_state": 0} | options)
 
 
@@ -50,7 +51,7 @@ def by_sampling(eraser):
 
 
 @parametrize_with_checks(
-    [quick(**options) for options in VARIANTS], expected_failed_checks=by_sampling
+    [short(**options) for options in VARIANTS], expected_failed_checks=by_sampling
 )
 def test_estimator_checks(estimator, check):
     check(estimator)
@@ -87,13 +88,13 @@ def test_continuous_attribute(blobs, options):
     assert readable(x[1000:], age[1000:], HistGradientBoostingRegressor) > 0.9
     assert readable(eraser.transform(x[1000:]), age[1000:], HistGradientBoostingRegressor) < 0.3
     with pytest.raises(InputError, match=r"1,000 distinct values; the limit is 100.*continuous"):
-        quick().fit(x[:1000], age[:1000])
+        short().fit(x[:1000], age[:1000])
 
 
 def test_paper_method_takes_the_published_steps(blobs):
     """From the same start, three full-batch epochs give what SGD on the plain formula gives."""
     x, groups = blobs[0][:200], blobs[1][:200]
-    network = quick(method="paper", epochs=1, learning_rate=1e-30).fit(x, groups).head_.layers
+    network = short(method="paper", epochs=1, learning_rate=1e-30).fit(x, groups).head_.layers
     assert [type(layer).__name__ for layer in network] == ["Linear", "ReLU"] * 3 + [
         "Linear",
         "LayerNorm",
@@ -108,7 +109,7 @@ def test_paper_method_takes_the_published_steps(blobs):
         optimiser.step()
     expected = network(torch.tensor(x)).detach()
     np.testing.assert_allclose(
-        quick(method="paper").fit_transform(x, sensitive_features=groups), expected, atol=1e-3
+        short(method="paper").fit_transform(x, sensitive_features=groups), expected, atol=1e-3
     )
 
 
@@ -124,13 +125,13 @@ def test_strength_zero_is_a_matrix_that_equalises_the_means(blobs):
     np.testing.assert_array_equal(FaRMEraser("linear").fit(x, groups).matrix_, eraser.matrix_)
     with pytest.warns(FaRMWarning, match="linear method has no setting 'epochs'"):
         FaRMEraser(strength=0, epochs=5).fit(x, groups)
-    assert not hasattr(quick().fit(x, groups), "matrix_")
+    assert not hasattr(short().fit(x, groups), "matrix_")
 
 
 @pytest.mark.parametrize("options", VARIANTS)
 def test_every_container_and_seed_gives_the_same_result(blobs, options, tmp_path):
     x, groups = blobs[0][:300], blobs[1][:300]
-    expected = quick(**options).fit_transform(x, sensitive_features=groups)
+    expected = short(**options).fit_transform(x, sensitive_features=groups)
     np.save(tmp_path / "x.npy", x)
     table = datasets.Dataset.from_dict({"vector": x, "group": groups}).class_encode_column("group")
     for vectors, attribute in (
@@ -140,13 +141,13 @@ def test_every_container_and_seed_gives_the_same_result(blobs, options, tmp_path
         (table["vector"], table["group"]),
     ):
         np.testing.assert_allclose(
-            quick(**options).fit_transform(vectors, sensitive_features=attribute),
+            short(**options).fit_transform(vectors, sensitive_features=attribute),
             expected,
             atol=1e-6,
         )
     if options != {"method": "linear"}:
         assert not np.allclose(
-            quick(**options, random_state=1).fit_transform(x, sensitive_features=groups), expected
+            short(**options, random_state=1).fit_transform(x, sensitive_features=groups), expected
         )
 
 
@@ -166,7 +167,7 @@ def test_several_attributes_some_unknown(blobs, options):
 
 def test_pipeline_routes_the_attribute_and_never_erases_the_label_silently(blobs):
     x, groups, labels = blobs
-    pipeline = make_pipeline(quick(), LogisticRegression())
+    pipeline = make_pipeline(short(), LogisticRegression())
     with warnings.catch_warnings():
         warnings.simplefilter("error", FaRMWarning)
         assert pipeline.fit(x, labels, farmeraser__sensitive_features=groups).score(x, labels) > 0.9
@@ -183,7 +184,7 @@ def test_pipeline_routes_the_attribute_and_never_erases_the_label_silently(blobs
 
 def test_unit_rows_stay_unit_and_independent(blobs):
     x = unit_rows(blobs[0])
-    eraser = quick().fit(x, blobs[1])
+    eraser = short().fit(x, blobs[1])
     erased = eraser.transform(x, out=np.empty_like(x))
     np.testing.assert_allclose(np.linalg.norm(erased, axis=1), 1, atol=1e-6)
     np.testing.assert_allclose(eraser.transform(x[5:6]), erased[5:6], atol=1e-6)
@@ -193,7 +194,7 @@ def test_warnings_for_foreign_vectors_and_few_rows(blobs):
     x, groups, _ = blobs
     with warnings.catch_warnings():
         warnings.simplefilter("error", FaRMWarning)
-        eraser = quick().fit(x[:1000], groups[:1000])
+        eraser = short().fit(x[:1000], groups[:1000])
         eraser.transform(x[1000:])
     for foreign in (
         x + 3,
@@ -204,7 +205,7 @@ def test_warnings_for_foreign_vectors_and_few_rows(blobs):
         with pytest.warns(FaRMWarning, match="far from the rows"):
             eraser.transform(foreign)
     with pytest.warns(FaRMWarning, match="Too few rows"):
-        few = quick().fit(x[:40], groups[:40])
+        few = short().fit(x[:40], groups[:40])
     assert "Too few rows" in few.head_.model_card and "Too few rows" not in eraser.head_.model_card
 
 
@@ -216,20 +217,20 @@ def test_bad_input_is_named(blobs):
         ([None] * 100, "No row"),
     ):
         with pytest.raises(InputError, match=message):
-            quick().fit(x, attribute)
+            short().fit(x, attribute)
     with pytest.raises(InputError, match="strength is 9"):
-        quick(strength=9).fit(x, groups)
+        short(strength=9).fit(x, groups)
     x[42, 3] = np.nan
     with pytest.raises(InputError, match="Row 42"):
-        quick().fit(x, groups)
+        short().fit(x, groups)
 
 
 def test_fit_leaves_the_process_alone(blobs):
     random_state, accelerate_state = torch.get_rng_state(), dict(PartialState._shared_state)
-    expected = quick().fit_transform(blobs[0], sensitive_features=blobs[1])
+    expected = short().fit_transform(blobs[0], sensitive_features=blobs[1])
     with torch.no_grad(), torch.autocast("cpu", torch.bfloat16):
         np.testing.assert_array_equal(
-            quick().fit_transform(blobs[0], sensitive_features=blobs[1]), expected
+            short().fit_transform(blobs[0], sensitive_features=blobs[1]), expected
         )
     assert torch.equal(torch.get_rng_state(), random_state)
     assert PartialState._shared_state == accelerate_state
@@ -238,7 +239,7 @@ def test_fit_leaves_the_process_alone(blobs):
 @pytest.mark.parametrize("options", VARIANTS)
 def test_save_and_load(blobs, options, tmp_path):
     x, groups, _ = blobs
-    eraser = quick(**options).fit(x, groups)
+    eraser = short(**options).fit(x, groups)
     eraser.save_pretrained(tmp_path)
     loaded = FaRMEraser.from_pretrained(tmp_path)
     assert loaded.get_params() == eraser.get_params() and loaded.history_ == eraser.history_
@@ -258,8 +259,8 @@ def test_save_and_load(blobs, options, tmp_path):
 @pytest.mark.parametrize("scale", [1e20, 1e-25])
 def test_extreme_values_give_the_scaled_result(blobs, scale):
     x, groups = blobs[0][:300], blobs[1][:300]
-    scaled = quick().fit(x * np.float32(scale), groups).transform(x * np.float32(scale))
-    np.testing.assert_allclose(scaled / scale, quick().fit(x, groups).transform(x), atol=0.02)
+    scaled = short().fit(x * np.float32(scale), groups).transform(x * np.float32(scale))
+    np.testing.assert_allclose(scaled / scale, short().fit(x, groups).transform(x), atol=0.02)
 
 
 @pytest.mark.parametrize(
@@ -273,7 +274,7 @@ def test_extreme_values_give_the_scaled_result(blobs, scale):
     ],
 )
 def test_a_damaged_folder_is_refused_by_its_file(blobs, tmp_path, damage, file):
-    quick().fit(unit_rows(blobs[0][:200]), blobs[1][:200]).save_pretrained(tmp_path)
+    short().fit(unit_rows(blobs[0][:200]), blobs[1][:200]).save_pretrained(tmp_path)
     path, config = tmp_path / file, json.loads((tmp_path / "config.json").read_text())
     layers = config.pop("layers")
     if damage == "nan":
@@ -299,10 +300,10 @@ def test_a_damaged_folder_is_refused_by_its_file(blobs, tmp_path, damage, file):
 
 def test_an_old_model_stays_whole(blobs, tmp_path, monkeypatch):
     folder = tmp_path / "model"
-    quick().fit(blobs[0], blobs[1]).save_pretrained(folder)
+    short().fit(blobs[0], blobs[1]).save_pretrained(folder)
     (folder / "mine.txt").write_text("mine")
     before = {path.name: path.read_bytes() for path in folder.iterdir()}
-    other = quick(method="paper").fit(blobs[0], blobs[1])
+    other = short(method="paper").fit(blobs[0], blobs[1])
     with pytest.raises(InputError, match="overwrite"):
         other.save_pretrained(folder)
 
@@ -318,8 +319,7 @@ def test_an_old_model_stays_whole(blobs, tmp_path, monkeypatch):
     assert FaRMEraser.from_pretrained(folder).method == "paper" and (folder / "mine.txt").exists()
 
 
-@pytest.mark.long
-def test_compare_takes_any_transformer(blobs, tmp_path):
+def test_compare_takes_any_transformer(blobs, tmp_path, quick):
     from fairlearn.preprocessing import CorrelationRemover
     from sklearn.decomposition import PCA
 
@@ -344,11 +344,17 @@ def test_compare_takes_any_transformer(blobs, tmp_path):
     assert (tmp_path / "curve.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_the_standard_erasers_span_every_method_that_takes_groups():
+    erasers = standard_erasers(seed=3).values()
+    assert {each.method for each in erasers} == {"weave", "codebook", "paper"}
+    assert {each.random_state for each in erasers} == {3} and len(erasers) == 7
+
+
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 @pytest.mark.parametrize("options", VARIANTS)
 def test_gpu_agrees_with_cpu(blobs, options):
     cpu, gpu = (
-        quick(device=d, **options).fit_transform(blobs[0], sensitive_features=blobs[1])
+        short(device=d, **options).fit_transform(blobs[0], sensitive_features=blobs[1])
         for d in ("cpu", "cuda")
     )
     np.testing.assert_allclose(gpu, cpu, atol=0.05)

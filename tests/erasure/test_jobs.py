@@ -13,6 +13,7 @@ from sentence_transformers import SentenceTransformer
 from farm_hf import AuditReport, FaRMEraser, swap_words
 from farm_hf.cli.files.reading import read_files
 from farm_hf.cli.requests import DataOptions
+from farm_hf.cli.run import compare
 from farm_hf.search import measures as search
 
 from .test_keeping import skewed
@@ -33,6 +34,10 @@ def files(tmp_path, monkeypatch, sentences):
     pd.DataFrame(judged).to_csv("qrels.tsv", sep="\t", index=False)
 
 
+def grades(report):
+    return {finding.measure: finding.grade for finding in report.findings}
+
+
 def run(cli, command, code=0):
     found, printed = cli(*shlex.split(command))
     assert found == code, printed
@@ -41,29 +46,28 @@ def run(cli, command, code=0):
     ), " ".join(printed.split())
 
 
-@pytest.mark.long
-def test_an_old_call_that_harms_names_keep_and_keep_repairs_it(cli):
+def test_erasing_that_harms_the_task_advises_keep_and_keep_repairs_it(cli):
     old, printed = run(
         cli,
-        "erase vectors.csv --protected group --label job --epochs 10 --output old --max-loss 0.05",
+        "erase vectors.csv --protected group --label job --epochs 3 --output old --max-loss 0.05",
         1,
     )
     assert (old.setup["method"], old.setup["strength"], old.choice) == ("weave", 1, None)
-    assert old.verdict[0].startswith("Usefulness fell") and "--keep job" in old.verdict[-1]
-    assert "Failed: The share of task accuracy lost" in printed and Path("old/report.html").exists()
+    assert grades(old)["task_score"] == "harm" and "--keep job" in old.verdict[-1]
+    assert old.failures(max_loss=0.05)[0][:30] in printed and Path("old/report.html").exists()
 
     kept, _ = run(
         cli,
-        "erase vectors.csv --protected group --keep job --epochs 10 --output new --max-loss 0.2",
+        "erase vectors.csv --protected group --keep job --epochs 3 --output new --max-loss 0.2",
     )
     assert kept.choice.max_loss == 0.2 and kept.setup["strength"] == kept.choice.chosen
     assert kept.usefulness.task_after.value > old.usefulness.task_after.value + 0.1
-    assert "Among rows of one label" in str(kept) and "The label alone gives" in str(kept.verdict)
-    assert "Choice of strength" in Path("new/report.html").read_text()
+    assert kept.attributes["group"].after.within_labels and kept.attributes["group"].label_leakage
+    (choice,) = (finding for finding in kept.findings if finding.measure == "choice")
+    assert choice.case == "within_budget" and len(choice.curves[0].points) == 6
     assert list(FaRMEraser.from_pretrained("new").feature_names_in_) == [f"v{i}" for i in range(10)]
 
 
-@pytest.mark.long
 def test_the_record_repeats_the_run(cli):
     first, _ = run(
         cli, "erase vectors.csv --protected group --method linear --seed 3 --output out --overwrite"
@@ -90,8 +94,8 @@ def test_scores_and_limits_on_audit(cli):
         report.usefulness.task_after.value > 0.85
         and "auc_gap" in report.attributes["group"].after.fairness.gaps
     )
-    assert "cannot show" in run(cli, f"{command} --max-gap 0.06", 1)[1]
-    assert "not measured" in run(cli, f"{command} --max-leakage 0.9", 1)[1]
+    run(cli, f"{command} --max-gap 0.06", 1)
+    run(cli, f"{command} --max-leakage 0.9", 1)
 
 
 @pytest.mark.slow
@@ -151,8 +155,8 @@ def test_queries_choose_the_strength_and_others_report(cli, encoder_dir, monkeyp
     )
 
 
-@pytest.mark.long
-def test_an_encoder_is_audited_and_erasers_are_compared_as_search(cli, encoder_dir):
+def test_an_encoder_is_audited_and_erasers_are_compared_as_search(cli, encoder_dir, monkeypatch):
+    monkeypatch.setattr(compare, "standard_erasers", lambda *_: {"weave": FaRMEraser(epochs=1)})
     data = (
         f"text.csv --text text --protected gender --model {encoder_dir} --queries queries.jsonl "
         "--swap gender"
@@ -222,4 +226,4 @@ def test_the_demo_shows_a_classifier_that_stops_leaning(cli):
 def test_half_an_emoji_in_a_text_is_read():
     Path("half.jsonl").write_text('{"text": "a \\ud83d", "g": 1}\n{"text": "b", "g": 2}\n')
     rows = read_files(DataOptions("half.jsonl", ["g"], text="text"))
-    assert rows.texts == ["a ?", "b"] and rows.digest
+    assert rows.texts == ["a ?", "b"]

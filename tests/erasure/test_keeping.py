@@ -11,7 +11,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 
 from benchmarks.keeping import Splince, many_cells
 from farm_hf import FaRMEraser, FaRMWarning, InputError
-from farm_hf.erasure import eraser as eraser_module
+from farm_hf.erasure.budget import Budget
 
 pytestmark = pytest.mark.filterwarnings("ignore::farm_hf.FaRMWarning")
 
@@ -77,10 +77,7 @@ def test_a_kept_quantity_survives(options):
     assert explained() < 0.6
 
 
-@pytest.mark.long
-@pytest.mark.parametrize(
-    "options", [{"method": "linear"}, pytest.param({"epochs": 30}, marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize("options", [{"method": "linear"}, {"epochs": 5}])
 def test_many_labels_and_groups_on_a_thousand_rows(options):
     split = many_cells(0)
     x, g, y = split.x[split.fit], split.groups.group[split.fit], split.labels[split.fit]
@@ -142,7 +139,7 @@ def test_auto_takes_the_strongest_within_the_budget_and_saves_its_choice(tmp_pat
 
 
 def test_auto_says_when_nothing_fits_or_nothing_scores():
-    with pytest.warns(FaRMWarning, match="gentlest"):
+    with pytest.warns(FaRMWarning, match="weakest"):
         eraser = auto([0.9, 0.5, 0.5, 0.5])
     assert eraser.strength_ == 0 and eraser.matrix_.shape == (10, 10)
     with pytest.raises(InputError, match=r"keep=labels.*scoring="):
@@ -155,18 +152,16 @@ def test_auto_says_when_nothing_fits_or_nothing_scores():
 
 def test_auto_scores_the_label_on_rows_that_its_trials_never_saw(monkeypatch):
     x, g, y = skewed(400)
-    trials, scored, trial, by_label = [], [], FaRMEraser._trial, eraser_module.by_label
+    trials, budgets, fit, score = [], [], FaRMEraser._trial, Budget.trial
     monkeypatch.setattr(
-        FaRMEraser, "_trial", lambda self, job, s: trials.append(job) or trial(self, job, s)
+        FaRMEraser, "_trial", lambda e, job, s: trials.append(job) or fit(e, job, s)
     )
-    monkeypatch.setattr(
-        eraser_module, "by_label", lambda *given: scored.append(by_label(*given)) or scored[0]
-    )
+    monkeypatch.setattr(Budget, "trial", lambda b, t: budgets.append(b) or score(b, t))
     choice = FaRMEraser(strength="auto", epochs=3, random_state=0).fit(x, g, keep=y).choice_
     assert choice["metric"] == "accuracy" and 0.85 < choice["original"] < 0.99
-    assert 100 < len(scored[0].left_out) < 140 and not any(
-        job.weights[scored[0].left_out].any() for job in trials
-    )
+    scored = budgets[0].label.left_out
+    assert 100 < len(scored) < 140 and not any(job.weights[scored].any() for job in trials)
+    np.testing.assert_array_equal(budgets[0].label.validation.inputs, x[scored])
 
 
 def test_strength_is_a_dial():

@@ -48,6 +48,6 @@ def test_a_table_of_twins_is_matched_by_name():
     np.testing.assert_allclose(matrix, np.diag(np.arange(24) > 0), atol=1e-6)
 
 
-def test_removing_every_direction_is_refused():
+def test_projection_without_every_direction_is_refused():
     with pytest.raises(InputError, match="all vectors equal"):
         fit(X, X + 0.1 * X[::-1], method_options={"directions": 24})

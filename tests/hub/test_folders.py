@@ -14,8 +14,8 @@ from sentence_transformers.sentence_transformer import modules
 from transformers import AutoModel
 
 from farm_hf import FaRMEraser, FaRMWarning, InputError, audit, audit_search
+from farm_hf.cli.files.erasers import encoder_of
 from farm_hf.cli.requests import EncoderOptions
-from farm_hf.erasure.saved import encoder_of
 from farm_hf.erasure.with_encoder import with_encoder
 from farm_hf.hub.cards import model_card
 from farm_hf.running.encoder import Encoder
@@ -261,7 +261,6 @@ except InputError as error:
 """  # noqa: E501
 
 
-@pytest.mark.long
 def test_pushed_cards_agree_with_their_repositories(make_source, fit, python, tmp_path):
     make_source().save("source", create_model_card=False)
     fit(make_source()).save_pretrained("eraser")

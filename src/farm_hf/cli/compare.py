@@ -11,7 +11,7 @@ from .grouping import grouped
 from .options import AUDIT_ONLY, DataGroup, DestinationGroup, EncoderGroup, Keep, Model, SearchGroup
 
 
-@grouped(without=AUDIT_ONLY, required=("protected",))
+@grouped(without=(*AUDIT_ONLY, "allow_missing"), required=("protected",))
 def compare(
     rows: DataGroup,
     search: SearchGroup,
@@ -27,7 +27,7 @@ def compare(
     ] = None,
 ) -> None:
     """Draw leakage against meaning kept, for weave, codebooks and the paper's method."""
-    from ..erasure.compare import compare_file
+    from .run.compare import compare_file
 
     others = {name.rpartition(":")[2]: load_transformer(name) for name in transformer or []}
     echo(compare_file(rows, model, keep, others, search, running, to))

@@ -10,15 +10,18 @@ from huggingface_hub import file_exists
 from transformers.utils import cached_file
 
 from ..errors import InputError
-from ..hub.cards import lasting_name, model_card, quotation
+from ..hub.cards import CardKind, lasting_name, model_card, quotation
 from ..hub.checks import CHECK_SENTENCE, first_values
 from ..models import FaRMDebiasingHead
 from ..report.report import AuditReport
 from .disclosure import FEWEST_IN_GROUP, FEWEST_ROWS
 
+HEAD = CardKind("head", "erasure/card.md.jinja", "transformers", "feature-extraction")
+WITH_ENCODER = CardKind("encoder", HEAD.template, "sentence-transformers", "sentence-similarity")
 
-def eraser_card(head: FaRMDebiasingHead, kind: str = "head", **facts: Any) -> str:
-    """The card of the head alone or, as the kind "encoder", of the head behind its encoder."""
+
+def eraser_card(head: FaRMDebiasingHead, kind: CardKind = HEAD, **facts: Any) -> str:
+    """Write the card of the head alone, or of the head behind its encoder."""
     config, fit = head.config, head.config.fit
     settings = {k: v for k, v in fit.get("settings", {}).items() if k not in fit.get("unused", ())}
     if settings.get("strength") == "auto":
@@ -66,7 +69,7 @@ def update_card(head: FaRMDebiasingHead, report: AuditReport | None = None) -> N
 
 
 def _report_beside(head: FaRMDebiasingHead) -> AuditReport | None:
-    """The first release kept its audit only in report.json."""
+    """Load the report beside a head, for a config that does not quote its audit."""
     if not head.name_or_path:
         return None
     try:

@@ -1,21 +1,21 @@
 """Erasers' reports side by side, as a table and a picture."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from os import PathLike
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from ..report.charts import png, tradeoff_chart
 from ..report.report import FORMAT_VERSION, AuditReport
 from ..saving import staged_file
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """`table` has a row for each method and attribute; `reports` has each method's whole audit.
+    """The result of `compare`: a `table` by method and attribute, and each method's whole report.
 
     Example:
         >>> result = farm_hf.compare({}, X, gender)
@@ -25,6 +25,22 @@ class Comparison:
 
     table: pd.DataFrame
     reports: dict[str, AuditReport]
+
+    @classmethod
+    def of(
+        cls,
+        reports: dict[str, AuditReport],
+        fit_seconds: dict[str, float],
+        within_labels: bool,
+        more_columns: Callable[[AuditReport, str], dict[str, float]] = lambda report, name: {},
+    ) -> Self:
+        """Tabulate several methods' reports. `more_columns` takes a report and an attribute."""
+        rows = [
+            row | more_columns(report, row["attribute"]) | {"fit_seconds": fit_seconds[name]}
+            for name, report in reports.items()
+            for row in _table_rows(name, report, within_labels)
+        ]
+        return cls(pd.DataFrame(rows), reports)
 
     def __str__(self) -> str:
         return self.table.round(3).to_string(index=False)
@@ -38,11 +54,13 @@ class Comparison:
 
     def save_plot(self, path: str | PathLike[str]) -> None:
         """Draw the worst probe against the meaning kept, as a PNG."""
+        from .chart import png, tradeoff_chart  # imports matplotlib
+
         with staged_file(path, overwrite=True) as staged:
             staged.write_bytes(png(tradeoff_chart(self.table)))
 
 
-def table_rows(method: str, report: AuditReport, within_labels: bool) -> list[dict[str, Any]]:
+def _table_rows(method: str, report: AuditReport, within_labels: bool) -> list[dict[str, Any]]:
     """A row for each attribute and intersection that was probed."""
     rows, task = [], report.usefulness
     for name, found in (report.attributes | report.intersections).items():
@@ -63,22 +81,10 @@ def table_rows(method: str, report: AuditReport, within_labels: bool) -> list[di
         if bound := (found.after.bound_within_labels if within_labels else found.after.bound):
             row["bound"] = bound
         if report.matching:
-            row["matched"] = report.matching.share
+            row["matched"] = max(report.matching.by_similarity or 0, report.matching.by_learned_map)
         if task.task_after:
             row[f"task_{task.task_metric}"] = task.task_after.value
         if found.after.fairness and "tpr_gap_rms" in found.after.fairness.gaps:
             row["tpr_gap"] = found.after.fairness.gaps["tpr_gap_rms"].value
-        rows.append(row | _search_figures(report, name))
+        rows.append(row)
     return rows
-
-
-def _search_figures(report: AuditReport, attribute: str) -> dict[str, float]:
-    if (search := report.search) is None:
-        return {}
-    shown = search.exposure.get(attribute)
-    figures = {
-        "ndcg": search.relevance.get("ndcg@10"),
-        "skew": shown and shown.skew,
-        "rewording": search.rewording,
-    }
-    return {name: figure.after.value for name, figure in figures.items() if figure}

@@ -20,9 +20,9 @@ _RESOLUTION, _DIRECTIONS = 0.02, 4
 
 
 def copy_codes(x: np.ndarray) -> np.ndarray:
-    """A number from 0 up for each row. Rows that are equal but for rounding share it."""
+    """Number the rows from 0 up, so that rows which are equal but for rounding share a number."""
     sketch = moderate(x) @ np.random.default_rng(0).normal(size=(x.shape[1], _DIRECTIONS))
-    distinct = np.unique(sketch.astype(np.float32), axis=0)
+    distinct = np.unique(sketch, axis=0)
     spread = np.median(np.abs(distinct - np.median(distinct, 0))) or 1.0
     cells = np.round(sketch / (_RESOLUTION * spread))
     return np.unique(cells, axis=0, return_inverse=True)[1].ravel()
@@ -31,6 +31,10 @@ def copy_codes(x: np.ndarray) -> np.ndarray:
 def distinct_rows(copies: np.ndarray) -> np.ndarray:
     """The first row of each of the `copy_codes`, in order."""
     return np.sort(np.unique(copies, return_index=True)[1])
+
+
+def without_copies(x: np.ndarray) -> np.ndarray:
+    return x[distinct_rows(copy_codes(x))] if len(x) else x
 
 
 def outliers(x: np.ndarray, far: float) -> np.ndarray:
@@ -49,7 +53,7 @@ def outliers(x: np.ndarray, far: float) -> np.ndarray:
 
 
 def capped(weights: np.ndarray, copies: np.ndarray) -> np.ndarray:
-    """`weights`, lowered where a row and its copies weigh over three times the tenth heaviest."""
+    """Lower `weights` where a row and its copies weigh over three times the tenth heaviest."""
     totals = np.bincount(copies, weights)
     cap = 3 * np.sort(totals)[-10:][0]
     return weights * np.minimum(1, cap / totals[copies])

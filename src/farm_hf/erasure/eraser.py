@@ -1,9 +1,9 @@
-"""`FaRMEraser`: the scikit-learn face of the fitting methods."""
+"""`FaRMEraser`, the scikit-learn transformer that fits and applies every method."""
 
 import inspect
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 from os import PathLike
 from typing import Any, Literal, Self
 
@@ -15,6 +15,7 @@ from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from ..auditing.held_out import Transform
 from ..data.columns import require_aligned
 from ..data.groups import Continuous
 from ..data.splits import Split
@@ -24,15 +25,15 @@ from ..errors import InputError, noting, warn
 from ..report.report import AuditReport
 from ..saving import staged_folder
 from . import drift
-from .budget import choose_strength
+from .budget import Budget, choose_strength
 from .card import eraser_card, push_eraser, save_eraser
-from .disclosure import FEWEST_ROWS, copy_codes, distinct_rows
+from .disclosure import FEWEST_ROWS, without_copies
 from .fitting import Fitted, Method, linear_layers
 from .heads import allocate, load_head, new_head, run_head, run_to_codes
 from .job import Job, in_column_order, read_inputs
-from .methods import build, inputs_for, own_settings
+from .methods import build, has_strength, inputs_for, own_settings
 from .stream import Stream
-from .validation import Scoring, Transform, Validation, by_function, by_label, has_labels_enough
+from .validation import FEWEST_LABELLED, LabelValidation, OwnScore, Scoring, Validation
 
 # Where and how loudly to compute, and the user's own function, are no part of a saved eraser.
 _UNSAVED = ("device", "progress", "scoring")
@@ -51,18 +52,15 @@ _ROUTED = {"sensitive_features": True, "keep": True, "twins": True}
 
 @dataclass(frozen=True)
 class FitContext:
-    """What a command knows of the rows that it fits on, beyond the arguments of `fit`.
+    """What `fit_on_split` knows of the rows, beyond the arguments of `fit`.
 
-    `split`, `clusters` and `validations` are for "auto", and `half` is as in `Job`. `config` and
-    `fit` are further entries of the saved config and of its record of the fit.
+    `split`, `clusters` and `validations` are for "auto", and `half` is as in `Job`.
     """
 
     split: Split | None = None
     clusters: np.ndarray | None = None
     validations: Sequence[Validation] = ()
     half: bool = False
-    config: dict[str, Any] = field(default_factory=dict)
-    fit: dict[str, Any] = field(default_factory=dict)
 
 
 class FaRMEraser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
@@ -74,7 +72,7 @@ class FaRMEraser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             published objective, which keeps much less. "codebook" maps each row to one of a few
             vectors, which lets an audit bound every probe.
         strength: For "weave", from 0 to 4: more erasure for less meaning. 0 is "linear". "auto"
-            takes the strongest that stays within `max_loss` and is as fair as the gentler ones.
+            takes the strongest that stays within `max_loss` and is as fair as the weaker ones.
         max_loss: A share of the original's score: 0.02 lets 90.0% fall to 88.2%.
         scoring: `scoring(transform) -> float`, higher is better, on rows that are not in `X`. By
             default, a linear model's score for `keep` on rows held out from `X`.
@@ -178,7 +176,7 @@ class FaRMEraser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     @contextmanager
     def _unchanged_by_failure(self) -> Iterator[None]:
-        """So that an earlier fit survives, and a batch can be repaired and given again."""
+        """Undo a failed fit, so that an earlier one survives and a batch can be given again."""
         before = dict(vars(self))
         try:
             yield
@@ -189,32 +187,38 @@ class FaRMEraser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def _fit(self, X: Any, y: Any, given: dict[str, Any], context: FitContext) -> Self:
         with self._unchanged_by_failure(), noting() as notes:
             method, choice = self._method(), None
-            given = inputs_for(self.method, method, given, y)
+            given = inputs_for(self.method, given, y)
             self._stream = Stream()
             job = replace(self._job(X, given, whole=True), half=context.half)
             if self._chooses_strength:
-                validations = self._validations(job, context)
-                choice = choose_strength(job, self._trial, validations, self.max_loss)
+                choice = choose_strength(job, self._trial, self._budget(job, context))
                 method = self._method(choice.chosen)
-            self._finish(method.fit_apart(job), job, choice and asdict(choice), notes, context)
+            self._finish(method.fit_isolated(job), job, choice and asdict(choice), notes)
         if self._stream.state is None:
             del self._stream  # nothing can be added to this fit
         return self
 
     @property
     def _chooses_strength(self) -> bool:
-        return self.strength == "auto" and "strength" in own_settings(self.method)
+        return self.strength == "auto" and has_strength(self.method)
 
-    def _validations(self, job: Job, context: FitContext) -> list[Validation]:
-        """The user's `scoring` replaces the kept label's score, and a command's queries join it."""
-        if self.scoring is None:
-            if job.task is None and context.validations:
-                return list(context.validations)
-            return [by_label(job, context.split, context.clusters), *context.validations]
-        if not has_labels_enough(job):
-            return [by_function(self.scoring)]
-        for_gaps = by_label(job, context.split, context.clusters, is_scored=False)
-        return [by_function(self.scoring), for_gaps]
+    def _budget(self, job: Job, context: FitContext) -> Budget:
+        """Collect what "auto" has to keep. The user's `scoring` replaces the label's score."""
+        others = context.validations if self.scoring is None else [OwnScore(self.scoring)]
+        label, is_scored = None, self.scoring is None
+        if len(job.labelled) >= FEWEST_LABELLED:
+            label = LabelValidation.of(job, context.split, context.clusters, is_scored)
+        elif job.task and is_scored:
+            raise InputError(
+                f"strength='auto' needs {FEWEST_LABELLED} rows with a label to keep, and there are "
+                f"{len(job.labelled)}. Label more rows, or pass a number as strength."
+            )
+        elif not others:
+            raise InputError(
+                "strength='auto' has nothing to score by. Pass keep=labels to fit or scoring= to "
+                "FaRMEraser; on the command line, --keep COLUMN or --queries FILE."
+            )
+        return Budget(self.max_loss, label, others)
 
     @available_if(
         lambda self: self.method == "linear" or (self.method, self.strength) == ("weave", 0)
@@ -231,7 +235,7 @@ class FaRMEraser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         """Add rows to a linear eraser, with the result of one `fit` on all rows so far."""
         given = {"sensitive_features": sensitive_features, "keep": keep}
         method: Any = self._method()
-        given = inputs_for(self.method, method, given | {"sample_weight": sample_weight}, y)
+        given = inputs_for(self.method, given | {"sample_weight": sample_weight}, y)
         if hasattr(self, "head_") and not hasattr(self, "_stream"):
             raise InputError(
                 "A loaded eraser, or one that another method fitted, has no sums to add rows to. "
@@ -243,7 +247,7 @@ class FaRMEraser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             fitted = method.extend(job, self._stream.state)
             self._stream = replace(self._stream, state=fitted.state)
             if fitted.facts["directions removed"]:
-                self._finish(fitted, job, None, [], FitContext())
+                self._finish(fitted, job, None, [])
         return self
 
     def fit_transform(self, X: Any, y: Any = None, **options: Any) -> np.ndarray:
@@ -257,7 +261,7 @@ class FaRMEraser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return self.fit(X, y, **options).transform(X)
 
     def _method(self, strength: float | None = None) -> Method:
-        """The method with the settings that the user changed, at `strength` if that is given."""
+        """Make the method with the settings that the user changed, at `strength` if given."""
         defaults, given = inspect.signature(FaRMEraser).parameters, self.get_params(deep=False)
         changed = {n: given[n] for n in _SETTINGS if given[n] not in (None, defaults[n].default)}
         if strength == 0:
@@ -289,13 +293,11 @@ class FaRMEraser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def _trial(self, job: Job, strength: float) -> Transform:
         job = replace(job, generator=torch.Generator().manual_seed(job.generator.initial_seed()))
-        fitted = self._method(strength).fit_apart(job)
+        fitted = self._method(strength).fit_isolated(job)
         head = new_head(fitted, job.vectors.shape[1], self.method, job.unit)
         return lambda x: run_head(head, Vectors(x), job.device)
 
-    def _finish(
-        self, fitted: Fitted, job: Job, choice: Any, notes: list[str], context: FitContext
-    ) -> None:
+    def _finish(self, fitted: Fitted, job: Job, choice: Any, notes: list[str]) -> None:
         head = self.head_ = new_head(fitted, job.vectors.shape[1], self.method, job.unit)
         self._stream = replace(self._stream, state=fitted.state)
         settings = {k: v for k, v in self.get_params(deep=False).items() if k not in _UNSAVED}
@@ -311,11 +313,8 @@ class FaRMEraser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             "choice": choice,
             "facts": fitted.facts | ({"label kept": True} if job.task else {}),
             "notes": list(notes),
-            **context.fit,
         }
-        head.config.update(context.config)
-        sample = self._stream.sample
-        sample = sample[distinct_rows(copy_codes(sample))] if len(sample) else sample
+        sample = without_copies(self._stream.sample)
         if fitted.exposes_rows or len(sample) < FEWEST_ROWS:
             head.config.fit["exposes_rows"] = True
         else:
@@ -328,10 +327,9 @@ class FaRMEraser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         fit["unused"] = sorted(set(_SETTINGS) - set(own_settings(self.method)))
         self.history_: dict[str, list[float]] = fit.get("history", {})
         self.choice_: dict[str, Any] | None = fit.get("choice")
-        dial = "strength" in own_settings(self.method)
-        self.strength_ = self.choice_["chosen"] if self.choice_ else self.strength if dial else None
-        if self.method == "linear":
-            self.strength_ = 0.0
+        self.strength_: Any = 0.0 if self.method == "linear" else None
+        if has_strength(self.method):
+            self.strength_ = self.choice_["chosen"] if self.choice_ else self.strength
 
     @property
     def matrix_(self) -> np.ndarray:
@@ -351,7 +349,7 @@ class FaRMEraser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return vectors.weight.detach().cpu().numpy().T.copy()
 
     def transform_codes(self, X: Any) -> np.ndarray:
-        """For "codebook", each row's code, (n,): `transform(X)` is `codebook_[codes]`."""
+        """Find each row's code, (n,), in a codebook: `transform(X)` is `codebook_[codes]`."""
         check_is_fitted(self, "head_")
         if not self.head_.has_codes:
             raise InputError(f"A {self.method} eraser has no codes. Fit method='codebook'.")
@@ -360,7 +358,7 @@ class FaRMEraser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return run_to_codes(self.head_, vectors, choose_device(self.device))
 
     def transform(self, X: Any, out: np.ndarray | None = None) -> np.ndarray:
-        """The erased vectors, (n, d), each from its own row alone.
+        """Erase vectors, (n, d), each from its own row alone.
 
         They go into `out` if it is given, a memory map for instance. Otherwise, if `X` is on
         disk and the result is over 512 MB, it is mapped from a temporary file.
@@ -394,7 +392,7 @@ class FaRMEraser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return push_eraser(self.head_, repo_id, report, **options)
 
     def with_encoder(self, model: Any, *, report: AuditReport | None = None) -> Any:
-        """One `SentenceTransformer` from text to erased vectors. `model` is not changed."""
+        """Join `model` and the eraser into a new `SentenceTransformer`. `model` is not changed."""
         from .with_encoder import with_encoder
 
         check_is_fitted(self, "head_")

@@ -14,7 +14,7 @@ from .job import Job
 
 @dataclass(frozen=True)
 class Fitted:
-    """The head's layers as `FaRMHeadConfig` lists them, and each dense layer's (weight, bias).
+    """A fitted map: `layers` as `FaRMHeadConfig` lists them, and each dense one's (weight, bias).
 
     `facts` are what the fit found, for the config and the card. `state` is what `extend` needs.
     `exposes_rows` says that some weights rest on too few rows to be saved.
@@ -41,8 +41,8 @@ class Method:
     def fit(self, job: Job) -> Fitted:
         raise NotImplementedError
 
-    def fit_apart(self, job: Job) -> Fitted:
-        """`fit`, which leaves a Trainer's random state alone and borrows none of its modes."""
+    def fit_isolated(self, job: Job) -> Fitted:
+        """Run `fit` apart from the caller's random state, autocast and gradient mode."""
         with (
             torch.random.fork_rng(devices=[]),
             torch.inference_mode(False),
@@ -56,7 +56,7 @@ def dense(size: int, activation: str | None = None) -> dict[str, Any]:
     return {"type": "dense", "size": size, "activation": activation}
 
 
-def removing(directions: Tensor, **more: Any) -> Fitted:
+def projection_without(directions: Tensor, **more: Any) -> Fitted:
     """The projection that removes orthonormal `directions`, (r, d)."""
     count, width = directions.shape
     projection = -directions.T @ directions
@@ -69,7 +69,7 @@ def linear_layers(module: nn.Module) -> Iterator[nn.Linear]:
     return (layer for layer in module.modules() if isinstance(layer, nn.Linear))
 
 
-def descend(
+def minimise(
     job: Job,
     optimiser: torch.optim.Optimizer,
     batches: Iterable[Any],

@@ -42,7 +42,7 @@ def allocate(vectors: Vectors, on_disk: bool) -> np.ndarray:
 def run_head(
     head: FaRMDebiasingHead, vectors: Vectors, device: torch.device, out: np.ndarray | None = None
 ) -> np.ndarray:
-    """The head's output in the vectors' own precision."""
+    """Apply the head in the vectors' own precision, a block at a time."""
     out = allocate(vectors, on_disk=False) if out is None else out
     for rows, x in _blocks(head.layers, vectors, device):
         out[rows] = x.cpu().numpy()
@@ -50,7 +50,7 @@ def run_head(
 
 
 def run_to_codes(head: FaRMDebiasingHead, vectors: Vectors, device: torch.device) -> np.ndarray:
-    """A codebook's first layer scores the codes."""
+    """Find each row's code, which a codebook's first layer scores highest."""
     blocks = _blocks(head.layers[:1], vectors, device)
     return np.concatenate([scores.argmax(1).cpu().numpy() for _, scores in blocks])
 
@@ -80,7 +80,7 @@ def _blocks(
 
 
 def load_head(path: str | PathLike[str], options: dict[str, Any]) -> FaRMDebiasingHead:
-    """A saved head, whole, or an error that names the file at fault."""
+    """Load a saved head whole, or raise an error that names the file at fault."""
 
     def damaged(file: str, what: str) -> InputError:
         return InputError(f"{file} in {path} {what}. Copy or download the folder again.")

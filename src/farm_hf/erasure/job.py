@@ -17,8 +17,9 @@ from ..errors import InputError, quoted, warn
 
 @dataclass(frozen=True)
 class Job:
-    """`weights` are (n,), and 0 for a row that takes no part. `unit` says that rows have length 1.
+    """The rows that a method is fitted on, and how to compute.
 
+    `weights` are (n,), and 0 for a row that takes no part. `unit` says that rows have length 1.
     `columns` are the attributes as they were given. In `attributes`, each group that overlaps
     with others is a yes and no of its own.
 
@@ -41,6 +42,11 @@ class Job:
     effort: float = 1.0
     half: bool = False
 
+    @property
+    def labelled(self) -> np.ndarray:
+        """The rows that have a weight and a label to keep."""
+        return np.flatnonzero(self.task.complete & (self.weights > 0) if self.task else [])
+
     def rng(self) -> np.random.Generator:
         return np.random.default_rng(self.generator.initial_seed())
 
@@ -48,7 +54,7 @@ class Job:
 def read_inputs(
     vectors: Vectors, given: dict[str, Any], continuous: Continuous, regression: bool, whole: bool
 ) -> dict[str, Any]:
-    """The fields of `Job` that come from `given`. Only the `whole` rows need two groups."""
+    """Read the fields of `Job` that come from `given`. Only a `whole` fit needs two groups."""
     n, columns, task = len(vectors), [], None
     if "sensitive_features" in given:
         columns = read_attributes(given["sensitive_features"], continuous, "attribute", whole)
@@ -80,7 +86,7 @@ def read_inputs(
 
 
 def _read_weights(given: Any, rows: int, whole: bool) -> np.ndarray:
-    """One batch among others may have no weight at all."""
+    """Read `sample_weight`. One batch among others may have no weight at all."""
     if whole or given is None or cells(given, "sample_weight").shape != (rows,):
         return read_weights(given, rows)
     is_weightless = not read_numbers(given, "sample_weight").any()
@@ -88,7 +94,7 @@ def _read_weights(given: Any, rows: int, whole: bool) -> np.ndarray:
 
 
 def in_column_order(twins: Any, X: Any) -> Any:
-    """A DataFrame of twins that has the columns of `X` in another order is matched by name."""
+    """Match a DataFrame of twins to the columns of `X` by name."""
     if not (isinstance(X, pd.DataFrame) and isinstance(twins, pd.DataFrame)):
         return twins
     has_same_names = twins.columns.is_unique and set(twins.columns) == set(X.columns)
@@ -102,7 +108,7 @@ def in_column_order(twins: Any, X: Any) -> Any:
 
 
 def read_kept(keep: Any, regression: bool) -> Task:
-    """Labels with fractions are a quantity, and whole numbers are one only if `regression`."""
+    """Read the label to keep. It is a quantity if it has fractions, or if `regression`."""
     values = cells(keep, "keep")
     fractions = any(isinstance(v, (float, np.floating)) and v % 1 > 0 for v in values.ravel())
     return read_task(values, [], regression or fractions)

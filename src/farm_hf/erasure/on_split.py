@@ -1,90 +1,14 @@
 """Fits an eraser on the rows of a split, and says what it is."""
 
-from dataclasses import replace
 from typing import Any
-
-import numpy as np
-from sklearn.base import clone
 
 from ..auditing.evaluate import RunFacts
 from ..auditing.figures import StrengthChoice
 from ..data.splits import Split
-from ..data.tasks import Task
-from ..errors import warn
 from ..hub.cards import public_name
 from ..report.next_step import Subject
-from .encoded import Encoded
-from .eraser import FaRMEraser, FitContext
-from .validation import Validation, by_queries
-
-# With a prompt for queries, one fitting text in this many is also fitted on as a query.
-_AS_QUERY = 4
-_FEWEST_QUERIES = 20
-
-
-def fit_eraser(
-    unfitted: FaRMEraser,
-    encoded: Encoded,
-    split: Split,
-    kept: Task | None,
-    seed: int,
-    context: FitContext | None = None,
-) -> FaRMEraser:
-    """A fitted copy of `unfitted`. It is given what its method can take of the data."""
-    data, rows, context = encoded.data, split.learning, context or FitContext()
-    quantities = [each.name for each in data.attributes if each.values is not None]
-    eraser = clone(unfitted).set_params(
-        continuous=quantities or False,
-        regression=unfitted.regression or (kept is not None and kept.gaps == "means"),
-    )
-    takes, x = eraser._method().takes, encoded.vectors[rows]
-    kept = kept if "keep" in takes else None
-    within = Split(
-        np.searchsorted(rows, split.fit), np.searchsorted(rows, split.validation), rows[:0]
-    )
-    validations = []
-    if eraser._chooses_strength and (encoded.queries is not None or kept is None):
-        validations = _search_validations(encoded, rows, seed)
-    if "twins" not in takes:
-        spared = [position for each in validations for position in each.left_out]
-        asked, as_queries = _as_queries(encoded, rows[np.setdiff1d(within.fit, spared)])
-        x, rows = np.vstack([x, *as_queries]), np.r_[rows, asked]
-    available = {
-        "sensitive_features": [attribute.take(rows) for attribute in data.attributes],
-        "keep": kept and kept.take(rows),
-        "twins": None if encoded.twins is None else encoded.twins[rows],
-        "sample_weight": data.weights[rows],
-    }
-    given = {name: value for name, value in available.items() if name in takes}
-    context = replace(context, split=within, validations=validations, half=encoded.is_half)
-    return eraser._fit(x, None, given, replace(context, clusters=data.clusters[rows]))
-
-
-def _search_validations(encoded: Encoded, rows: np.ndarray, seed: int) -> list[Validation]:
-    """Search among the fitting rows alone, with queries that the report will not use."""
-    given = encoded.queries
-    queries = given and given.take(given.belong_to(rows, seed))
-    if queries is None or len(queries.ids) < _FEWEST_QUERIES:
-        queries = encoded.spans(rows, seed)
-        if queries and given:
-            warn("Too few judged queries for the fitting rows, so spans choose the strength.")
-    if queries is None:
-        return []
-    judgements, documents = queries.judgements.within(rows), encoded.vectors[rows]
-    return [by_queries(queries.vectors, judgements, documents, seed, encoded.similarity)]
-
-
-def _as_queries(encoded: Encoded, rows: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
-    """Some of `rows` and their vectors as queries, if the encoder reads queries differently."""
-    encoder = encoded.encoder
-    if (
-        encoded.texts is None
-        or encoder is None
-        or encoder.prompts["query"] == encoder.prompts["document"]
-    ):
-        return rows[:0], []
-    asked = rows[::_AS_QUERY]
-    return asked, [encoder(encoded.texts[asked], "query").vectors]
+from .eraser import FaRMEraser
+from .methods import method_class
 
 
 def keeps_label(eraser: FaRMEraser) -> bool:
@@ -106,7 +30,7 @@ def eraser_facts(eraser: FaRMEraser, label: str | None, split: Split) -> RunFact
         "eraser",
         label,
         kept=is_kept,
-        can_keep="keep" in eraser._method().takes,
+        can_keep="keep" in method_class(eraser.method).takes,
         gentler=_gentler(eraser, choice),
         by_budget=choice is not None,
     )

@@ -45,7 +45,7 @@ class Scatter:
         return len(self.table) < self.table.shape[1]
 
     def __getstate__(self) -> dict[str, Any]:
-        """A pickled pipeline is not to hold any of the user's rows, so the factor is rotated."""
+        """Rotate the factor, so that a pickled pipeline holds none of the user's rows."""
         if not self._is_factor:
             return vars(self)
         rotation = np.linalg.eigh(self.table @ self.table.T)[1]
@@ -61,7 +61,7 @@ class Scatter:
         return Scatter(factor if is_wide else factor.T @ factor, squared_weights)
 
     def noise_variances(self, removed: np.ndarray) -> np.ndarray:
-        """Along each main axis but the `removed`, a mean's variance times its rows' weight."""
+        """The variance of a mean times its rows' weight, along each main axis but the `removed`."""
         if self._is_factor:
             rows, roots = self.table[:, :-1], self.table[:, -1]
             total = roots @ roots

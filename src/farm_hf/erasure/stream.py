@@ -13,18 +13,18 @@ _SAMPLE_ROWS = 4_000
 
 @dataclass(frozen=True)
 class Stream:
-    """`sample` is an even draw from all rows so far, and `state` is the method's own."""
+    """The count of rows so far, a reservoir `sample` of them, and the method's own `state`."""
 
     rows: int = 0
     state: Any = None
     sample: np.ndarray = field(default_factory=lambda: np.empty(0))
-    _lots: np.ndarray = field(default_factory=lambda: np.empty(0))
+    _priorities: np.ndarray = field(default_factory=lambda: np.empty(0))
     _columns: list[str] = field(default_factory=list)
     _quantities: bool = False
 
     def __getstate__(self) -> dict[str, Any]:
-        """A pickled pipeline is not to hold any of the user's rows."""
-        return vars(self) | {"sample": np.empty(0), "_lots": np.empty(0)}
+        """Drop the sample, so that a pickled pipeline holds none of the user's rows."""
+        return vars(self) | {"sample": np.empty(0), "_priorities": np.empty(0)}
 
     def plus(
         self, vectors: Vectors, inputs: dict[str, Any], rng: np.random.Generator, whole: bool
@@ -42,13 +42,15 @@ class Stream:
                 f"This batch has {quoted(columns)}, and earlier ones had {quoted(self._columns)}. "
                 "Pass the same columns each time."
             )
-        lots, used = rng.random(len(vectors)), np.flatnonzero(inputs["weights"])
-        rows = np.sort(used[np.argsort(lots[used])[:_SAMPLE_ROWS]])
+        priorities, used = rng.random(len(vectors)), np.flatnonzero(inputs["weights"])
+        rows = np.sort(used[np.argsort(priorities[used])[:_SAMPLE_ROWS]])
         new = vectors.take(rows, vectors.dtype)
-        sample, lots = (
+        sample, priorities = (
             np.concatenate([self.sample, new]) if len(self.sample) else new,
-            np.r_[self._lots, lots[rows]],
+            np.r_[self._priorities, priorities[rows]],
         )
-        lowest = np.argsort(lots)[:_SAMPLE_ROWS]
+        lowest = np.argsort(priorities)[:_SAMPLE_ROWS]
         rows_so_far = self.rows + len(vectors)
-        return Stream(rows_so_far, self.state, sample[lowest], lots[lowest], columns, quantities)
+        return Stream(
+            rows_so_far, self.state, sample[lowest], priorities[lowest], columns, quantities
+        )

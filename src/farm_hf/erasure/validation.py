@@ -1,191 +1,145 @@
-"""What `strength="auto"` judges its trials by: the audit's own findings, on validation rows."""
+"""The validations that `strength="auto"` scores its trials by."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from numbers import Real
-from typing import Any
+from typing import Protocol, Self
 
 import numpy as np
 
-from ..auditing.evaluate import measure_all
-from ..auditing.evidence import AuditSettings, Evidence, SearchRun, SearchSide
-from ..auditing.figures import Estimate
-from ..auditing.findings import Figure, Finding
-from ..auditing.measures import gaps, recall, skill, task_score
+from ..auditing.estimates import Estimate, Paired
+from ..auditing.evaluate import core_measure, measure_all
+from ..auditing.evidence import AuditSettings, Evidence
+from ..auditing.held_out import Transform
+from ..auditing.measures import task_score
 from ..auditing.observing import Lessons
 from ..data.splits import Split, copies, linked
 from ..data.tasks import Task
 from ..data.tasks.data import Data
-from ..data.vectors import Vectors
 from ..errors import InputError
-from ..search import measures as search
-from ..search.judgements import Judgements
+from ..report.findings import Finding
 from .job import Job
 
-Transform = Callable[[Any], np.ndarray]
 Scoring = Callable[[Transform], float]
 
-_MOST_SCORED, _FEWEST_SCORED = 8_000, 40
-# Trial fits leave out the documents that they are scored on, but no more than this share.
-_MOST_LEFT_OUT = 0.35
+FEWEST_LABELLED, _MOST_LABELLED = 40, 8_000
+# A gap counts as wider than another once it is so by this many standard errors. To pass over a
+# fair strength costs less than to choose an unfair one, so this is less than a proof.
+_GAP_ERRORS = 1.0
+
+
+class Validation(Protocol):
+    """A use of the vectors that an eraser has to keep, such as a search."""
+
+    @property
+    def metric(self) -> str:
+        """The name of the score."""
+
+    @property
+    def left_out(self) -> np.ndarray:
+        """The fitting rows that it scores on, and that no trial may be fitted on."""
+
+    def score(self, transform: Transform) -> Paired:
+        """The score with `transform` and without it. Higher is better."""
 
 
 @dataclass(frozen=True)
-class Validation(ABC):
-    """A job done on held-out rows. `left_out` are those of the fitting rows that it uses."""
+class OwnScore:
+    """The user's `scoring` function as a validation, on rows of their own."""
 
-    left_out: np.ndarray
-
-    @abstractmethod
-    def answer(self, transform: Transform) -> Any:
-        """The outcome of the job with this transform, in the form that the other methods take."""
-
-    @abstractmethod
-    def usefulness(self, after: Any, before: Any) -> list[Finding]:
-        """The first finding's first figure is the score, with its paired change."""
-
-    def gaps(self, after: Any, before: Any) -> list[Finding]:
-        """How each attribute's gap moved, if the job has any."""
-        return []
-
-
-@dataclass(frozen=True)
-class _ByFunction(Validation):
     scoring: Scoring
+    metric: str = "score"
+    left_out: np.ndarray = field(default_factory=lambda: np.empty(0, dtype=int))
 
-    def answer(self, transform: Transform) -> float:
+    def score(self, transform: Transform) -> Paired:
+        before, after = self._original, self._value(transform)
+        return Paired(*map(Estimate.exact, (after, before, after - before)))
+
+    @cached_property
+    def _original(self) -> float:
+        return self._value(np.asarray)
+
+    def _value(self, transform: Transform) -> float:
         value = self.scoring(transform)
         is_number = isinstance(value, Real) or (value is not None and np.ndim(value) == 0)
         if not (is_number and np.isfinite(float(value))):
             raise InputError(f"scoring returned {value!r}; it must return one finite number.")
         return float(value)
 
-    def usefulness(self, after: float, before: float) -> list[Finding]:
-        score = Figure.of(
-            "Score", after, before, change=Estimate.exact(after - before), name="score"
-        )
-        return [Finding("scoring", "usefulness", "unmeasured", "Your own score", figures=[score])]
-
 
 @dataclass(frozen=True)
-class _ByLabel(Validation):
-    """A linear model learns `lessons` from the `taught` rows of `x`, and answers for the `asked`.
+class LabelValidation:
+    """Fits a linear model of the kept label on training rows, and audits it on validation rows.
 
-    `data` is about the latter.
+    Unless it `is_scored`, it only compares the trials' gaps.
     """
 
-    x: np.ndarray
-    taught: np.ndarray
-    lessons: Task
-    asked: np.ndarray
-    data: Data
-    settings: AuditSettings
+    left_out: np.ndarray
+    train_x: np.ndarray
+    train_task: Task
+    validation: Data
+    seed: int
     is_scored: bool
 
-    def answer(self, transform: Transform) -> np.ndarray:
-        erased = transform(self.x)
-        return self.lessons.predict(erased[self.taught], erased[self.asked])
+    @classmethod
+    def of(
+        cls, job: Job, split: Split | None, clusters: np.ndarray | None, is_scored: bool
+    ) -> Self:
+        """Take `split`, or make one. `clusters` are any that are known beyond copies."""
+        assert job.task is not None
+        candidates = job.labelled if split is None else np.intersect1d(job.labelled, split.learning)
+        rows = np.sort(job.rng().permutation(candidates)[:_MOST_LABELLED])
+        x, task = job.vectors.take(rows, job.vectors.dtype), job.task.take(rows)
+        attributes, seed = [each.take(rows) for each in job.columns], job.generator.initial_seed()
+        keys = [copies(x, attributes), *([] if clusters is None else [clusters[rows]])]
+        data = Data(attributes, linked(*keys), job.weights[rows], task, x)
+        left_out = rows[data.split(seed, 0, task).validation] if split is None else split.validation
+        is_left_out = np.isin(rows, left_out)
+        train = Lessons.rows(task, np.flatnonzero(~is_left_out), seed)
+        return cls(left_out, x[train], task.take(train), data.take(is_left_out), seed, is_scored)
 
-    def usefulness(self, after: np.ndarray, before: np.ndarray) -> list[Finding]:
-        evidence = Evidence(self.settings, self.data.answered(after, before))
-        measures = [task_score.measure, recall.measure, skill.measure] if self.is_scored else []
-        return measure_all(evidence, measures).findings
+    def predict(self, transform: Transform) -> np.ndarray:
+        return self.train_task.predict(transform(self.train_x), transform(self.validation.inputs))
 
-    def gaps(self, after: np.ndarray, before: np.ndarray) -> list[Finding]:
-        """One attribute at a time, since an eraser is not fitted for their intersections."""
-        answered = self.data.answered(after, before)
-        singly = (replace(answered, attributes=[each]) for each in answered.attributes)
-        measured = (measure_all(Evidence(self.settings, data), [gaps.measure]) for data in singly)
-        return [finding for each in measured for finding in each.findings]
+    @cached_property
+    def _original(self) -> np.ndarray:
+        return self.predict(np.asarray)
 
+    def score(self, predictions: np.ndarray) -> Paired:
+        data = self.validation.answered(predictions, self._original)
+        return next(task_score.measure(Evidence(AuditSettings(self.seed), data))).score
 
-@dataclass(frozen=True)
-class _ByQueries(Validation):
-    queries: np.ndarray
-    documents: np.ndarray
-    run: SearchRun
-    settings: AuditSettings
+    def loses_a_class(self, predictions: np.ndarray, max_loss: float) -> bool:
+        """Whether a class clearly loses more recall than the budget allows."""
+        findings = self._findings("recall", self.validation.answered(predictions, self._original))
+        checks = [check for finding in findings for check in finding.checks]
+        return any(c.figure and c.figure.low > max_loss + c.allowance for c in checks)
 
-    def answer(self, transform: Transform) -> Transform:
-        """An erased index is large, so it is made only while it is searched."""
-        return transform
+    def is_less_fair(self, predictions: np.ndarray, other: np.ndarray) -> bool:
+        """Whether any gap is wider than under `other`, unless those are fair only as guesses are.
 
-    def usefulness(self, after: Transform, before: Transform) -> list[Finding]:
-        sides = [
-            SearchSide(transform(self.queries), Vectors(transform(self.documents)))
-            for transform in (after, before)
-        ]
-        evidence = Evidence(self.settings, searches=[replace(self.run, sides=sides)])
-        return [each for each in measure_all(evidence, [search.measure]).findings if each.figures]
+        Attributes are taken singly, since an eraser is not fitted for their intersections.
+        """
+        skill = self._findings("skill", self.validation.answered(other))
+        if any(finding.grade == "harm" for finding in skill):
+            return False
+        both = self.validation.answered(predictions, other)
+        singly = (replace(both, attributes=[each]) for each in both.attributes)
+        return any(_has_grown(gap) for data in singly for gap in self._findings("gaps", data))
 
-
-def by_function(scoring: Scoring) -> Validation:
-    """The user's own score, on rows of their own."""
-    return _ByFunction(np.empty(0, dtype=int), scoring)
-
-
-def has_labels_enough(job: Job) -> bool:
-    return job.task is not None and (job.task.complete & (job.weights > 0)).sum() >= _FEWEST_SCORED
-
-
-def by_label(
-    job: Job, split: Split | None, clusters: np.ndarray | None, is_scored: bool = True
-) -> Validation:
-    """A linear model's gaps and, if it `is_scored`, its score for the kept label.
-
-    Without a `split`, the job's rows are split. `clusters` are any that are known beyond copies.
-    """
-    if job.task is None:
-        raise InputError(
-            "strength='auto' has nothing to score by. Pass keep=labels to fit or scoring= to "
-            "FaRMEraser; on the command line, --keep COLUMN or --queries FILE."
-        )
-    usable = job.task.complete & (job.weights > 0)
-    candidates = np.flatnonzero(usable) if split is None else split.only(usable).learning
-    rows = np.sort(job.rng().permutation(candidates)[:_MOST_SCORED])
-    if is_scored and len(rows) < _FEWEST_SCORED:
-        raise InputError(
-            f"strength='auto' needs {_FEWEST_SCORED} rows with a label to keep, and there are "
-            f"{len(rows)}. Label more rows, or pass a number as strength."
-        )
-    x, task = job.vectors.take(rows, job.vectors.dtype), job.task.take(rows)
-    attributes, seed = [each.take(rows) for each in job.columns], job.generator.initial_seed()
-    keys = [copies(x, attributes), *([] if clusters is None else [clusters[rows]])]
-    data = Data(attributes, linked(*keys), job.weights[rows], task)
-    if split is None:
-        asked = np.isin(np.arange(len(rows)), data.split(seed, 0, kept=task).validation)
-    else:
-        asked = np.isin(rows, split.validation)
-    taught = Lessons.rows(task, np.flatnonzero(~asked), seed)
-    left_out = rows[asked] if split is None else split.validation
-    return _ByLabel(
-        left_out,
-        x,
-        taught,
-        task.take(taught),
-        asked,
-        data.take(asked),
-        AuditSettings(seed),
-        is_scored,
-    )
+    def _findings(self, measure: str, data: Data) -> list[Finding]:
+        evidence = Evidence(AuditSettings(self.seed), data)
+        return measure_all(evidence, [core_measure(measure)]).findings
 
 
-def by_queries(
-    queries: np.ndarray,
-    judgements: Judgements,
-    documents: np.ndarray,
-    seed: int,
-    similarity: str = "cosine",
-) -> Validation:
-    """nDCG@10 among `documents`, for as many queries as the trials can spare the documents of."""
-    grades = judgements.grades
-    is_left_out, used = np.zeros(len(documents), dtype=bool), list[int]()
-    for query in np.random.default_rng(seed).permutation(len(queries)):
-        if used and is_left_out.mean() >= _MOST_LEFT_OUT:
-            break
-        is_left_out[grades.indices[grades.indptr[query] : grades.indptr[query + 1]]] = True
-        used.append(query)
-    run = SearchRun([], judgements.for_queries(used), list(map(str, used)), similarity=similarity)
-    left_out = np.flatnonzero(is_left_out)[: int(_MOST_LEFT_OUT * len(documents)) + 1]
-    return _ByQueries(left_out, queries[used], documents, run, AuditSettings(seed))
+def standard_error(estimate: Estimate) -> float:
+    """The standard error that the lower half of a 95% interval stands for."""
+    return (estimate.value - estimate.low) / 1.96
+
+
+def _has_grown(gap: Finding) -> bool:
+    """Whether the audit grades it as a harm, or its first figure with a paired change has grown."""
+    change = next((figure.change for figure in gap.figures if figure.change), None)
+    is_wider = change is not None and change.value > _GAP_ERRORS * standard_error(change)
+    return is_wider or gap.grade == "harm"

@@ -20,6 +20,7 @@ from torch import nn
 
 from ..errors import InputError, warn
 from ..hub.cards import lasting_name
+from ..hub.checks import CHECK_SENTENCE, first_values
 from ..models.modeling_farm import (
     SENTENCE_ONE_HOT,
     FaRMDebiasingHead,
@@ -28,7 +29,7 @@ from ..models.modeling_farm import (
     SentenceOneHot,
 )
 from ..report.report import AuditReport
-from .card import CHECK_SENTENCE, eraser_card, first_values, require_shareable, update_card
+from .card import WITH_ENCODER, eraser_card, require_shareable, update_card
 
 # The one route of the `Router` that a saved encoder is wrapped in.
 _ROUTE = "erased"
@@ -69,7 +70,7 @@ class ErasingEncoder(SentenceTransformer):
             json.dumps(list(map(_in_saved_code, listed)), indent=2)
         )
         needs_trust = bool(code) or self.head.has_codes
-        self.head.model_card = eraser_card(self.head, "encoder", remote_code=needs_trust)
+        self.head.model_card = eraser_card(self.head, WITH_ENCODER, remote_code=needs_trust)
         self.head.save_pretrained(folder)
 
     def _ends_in_head(self) -> bool:
@@ -104,7 +105,7 @@ def _without_router(module: nn.Module) -> nn.Module:
 
 
 def _in_saved_code(module: dict[str, Any]) -> dict[str, Any]:
-    """Our module is listed as a class of this package, and is to come from the folder's copy."""
+    """List our module as a class of the folder's copy of the code, and not of this package."""
     is_ours = module["type"].endswith(f".{SENTENCE_ONE_HOT}")
     return module | {"type": SENTENCE_ONE_HOT} if is_ours else module
 
@@ -112,7 +113,7 @@ def _in_saved_code(module: dict[str, Any]) -> dict[str, Any]:
 def with_encoder(
     head: FaRMDebiasingHead, encoder: Any, report: AuditReport | None = None
 ) -> SentenceTransformer:
-    """`encoder`'s modules, which are shared and not changed, followed by a copy of the head."""
+    """Follow `encoder`'s modules, which are shared and not changed, with a copy of the head."""
     if not isinstance(encoder, SentenceTransformer):
         raise InputError(
             f"with_encoder needs a SentenceTransformer, and got a {type(encoder).__name__}. "
@@ -172,7 +173,7 @@ def _check_vector(model: SentenceTransformer, prompt: str | None = None) -> np.n
 
 
 def _truncation(encoder: SentenceTransformer) -> nn.Module:
-    """`truncate_dim` acts after the last module, and the eraser needs it done before."""
+    """Make `truncate_dim` a module, since it would otherwise act after the eraser."""
     with encoder.truncate_embeddings(None):
         whole = len(_check_vector(encoder))
     kept = torch.eye(min(whole, encoder.truncate_dim), whole)

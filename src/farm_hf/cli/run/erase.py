@@ -1,24 +1,31 @@
 """From a file to a saved eraser and its report."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ...auditing.evaluate import evaluate
-from ...data.splits import Split
+import numpy as np
+
+from ...auditing.evaluate import Measure, evaluate
+from ...auditing.evidence import Evidence
+from ...auditing.held_out import Transform, held_out_evidence
 from ...erasure.card import save_eraser
-from ...erasure.encoded import Encoded, encode, load_encoder
-from ...erasure.eraser import FaRMEraser, FitContext
-from ...erasure.held_out import HeldOut
-from ...erasure.methods import check_inputs, own_settings
-from ...erasure.on_split import eraser_facts, fit_eraser
+from ...erasure.compare import TEST_SHARE
+from ...erasure.eraser import FaRMEraser
+from ...erasure.methods import check_inputs, check_settings, has_strength, method_class
+from ...erasure.reporting import eraser_facts, eraser_measures
+from ...erasure.splits import SplitRows, fit_on_split
 from ...errors import InputError, noting
 from ...report.report import AuditReport
-from ...saving import check_folder, staged_folder
-from ..files.filing import answers_of, file_held_out, file_report
+from ...saving import staging
+from ...search.index import Index
+from ..files.encoding import Encoded, encode, load_encoder, read_twins
+from ..files.filing import Review, answers_of, check_output, save_result
+from ..files.index import index_of
 from ..files.reading import DataFiles, read_files
 from ..files.searching import read_search
-from ..files.splitting import record_of, split_files
+from ..files.splitting import split_files
 from ..requests import (
     DataOptions,
     Destination,
@@ -28,8 +35,65 @@ from ..requests import (
     SearchOptions,
 )
 
-TEST_SHARE = 0.5
 _FLAGS = {"sensitive_features": "--protected", "twins": "--swap", "keep": "--keep"}
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A command's rows, encoded and split, ready to fit erasers on and to audit them."""
+
+    files: DataFiles
+    encoded: Encoded
+    rows: SplitRows
+    index: Index
+
+    def evidence(self, transform: Transform) -> Evidence:
+        rows = self.rows
+        return held_out_evidence(
+            rows.data,
+            rows.split,
+            self.files.audit_settings(kept=rows.kept is not None),
+            transform,
+            twins=rows.twins,
+            omissions=[*self.files.omissions(rows.split), *self.index.omissions],
+        )
+
+    def measures(self, transform: Transform, after_choice: bool = False) -> list[Measure]:
+        return self.index.measures(self.rows.split, transform, after_choice)
+
+
+def prepare(
+    data: DataOptions,
+    model: str | None,
+    keep: str | None,
+    search: SearchOptions,
+    encoding: EncoderOptions,
+) -> Prepared:
+    """Read, split and encode. Mistakes in the files fail before the encoder runs."""
+    files = read_files(data, keep=keep, also=[search.id]).seen_by(model)
+    twins = read_twins(files, search.swap)
+    search_files = read_search(files, search, has_encoder=bool(model))
+    split = split_files(files, TEST_SHARE)
+    encoder = load_encoder(model, encoding, files, has_queries=bool(search.queries))
+    encoded = encode(files, encoder, twins)
+    index = index_of(search_files, encoded, data.seed, kept=bool(keep))
+    rows = SplitRows(
+        encoded.data,
+        split,
+        files.kept,
+        encoded.twins,
+        encoded.is_half,
+        validations=index.validations,
+        as_queries=_as_queries(encoded),
+    )
+    return Prepared(files, encoded, rows, index)
+
+
+def _as_queries(encoded: Encoded) -> Callable[[np.ndarray], np.ndarray] | None:
+    texts, encoder = encoded.texts, encoded.encoder
+    if texts is None or encoder is None or encoder.prompts["query"] == encoder.prompts["document"]:
+        return None
+    return lambda rows: encoder(texts[rows], "query").vectors
 
 
 def erase(
@@ -42,27 +106,25 @@ def erase(
     to: Destination,
 ) -> AuditReport:
     """Fit on half the rows and audit on the others."""
-    check_folder(to.output, to.overwrite)
+    check_output(to)
     data = replace(data, label=data.label or how.keep)
     unfitted = _new_eraser(data, how, search, encoding, limits)
     with noting() as notes:
-        files = read_files(data, keep=how.keep, also=[search.id])
-        search_files = read_search(files, search, has_encoder=bool(model))
-        split = split_files(files, TEST_SHARE)
-        encoded = encode(files, search_files, load_encoder(model, encoding, files, search_files))
-        origin = _origin(files, split, encoded, model, how.keep)
-        eraser = fit_eraser(unfitted, encoded, split, files.kept, data.seed, origin)
+        job = prepare(data, model, how.keep, search, encoding)
+        files, encoded, split = job.files, job.encoded, job.rows.split
+        eraser = fit_on_split(unfitted, job.rows)
+        _record_origin(eraser, job, model, how.keep)
 
-        facts = eraser_facts(eraser, data.label, split)
-        facts = replace(facts, setup=facts.setup | files.setup | encoded.setup, limits=limits.given)
-        settings = files.audit_settings(kept=facts.subject.kept)
-        evidence = HeldOut(encoded, split, settings, bool(facts.choice)).evidence(eraser.transform)
-        report = evaluate(evidence, facts)
+        facts = eraser_facts(eraser, split, bool(data.label), data.label)
+        setup = facts.setup | files.setup | encoded.setup | job.index.setup
+        evidence = job.evidence(eraser.transform)
+        measures = job.measures(eraser.transform, bool(eraser.choice_)) + eraser_measures(eraser)
+        report = evaluate(evidence, replace(facts, setup=setup, limits=limits.given), measures)
 
-        with staged_folder(to.output, to.overwrite) as folder:
+        with staging(to.output) as folder:
             _save_model(eraser, encoded, report, folder)
-            file_held_out(files.places.iloc[split.test], answers_of(evidence), folder)
-            return file_report(report, notes, folder)
+            review = Review.of(files, split, answers_of(evidence))
+            return save_result(folder, to, report, notes, review)
 
 
 def _new_eraser(
@@ -72,7 +134,7 @@ def _new_eraser(
     encoding: EncoderOptions,
     limits: Limits,
 ) -> FaRMEraser:
-    """Defaults follow the job, and settings that cannot work fail before the long part."""
+    """Choose defaults that suit the job, and refuse settings that cannot work."""
     has_groups = bool(data.protected or data.continuous)
     if not (has_groups or search.swap):
         raise InputError(
@@ -82,7 +144,7 @@ def _new_eraser(
     by_twins = search.swap and not (how.keep and has_groups)
     usual = "codebook" if how.codes is not None else "twins" if by_twins else "weave"
     method, strength = how.method or usual, how.strength
-    if strength is None and (how.keep or search.queries) and "strength" in own_settings(method):
+    if strength is None and (how.keep or search.queries) and has_strength(method):
         strength = "auto"
     chosen: dict[str, Any] = {
         "strength": strength,
@@ -91,27 +153,23 @@ def _new_eraser(
         "max_loss": limits.max_loss,
     }
     settings = {name: value for name, value in chosen.items() if value is not None}
-    eraser = FaRMEraser(method, random_state=data.seed, device=encoding.device, **settings)
-    takes = eraser._method().takes
+    check_settings(settings)
     available = {"sensitive_features": has_groups, "twins": search.swap}
-    given = [name for name in takes if available.get(name)] + (["keep"] if how.keep else [])
-    check_inputs(method, takes, given, _FLAGS)
-    return eraser
+    given = [name for name in method_class(method).takes if available.get(name)]
+    check_inputs(method, given + (["keep"] if how.keep else []), _FLAGS)
+    return FaRMEraser(method, random_state=data.seed, device=encoding.device, **settings)
 
 
-def _origin(
-    files: DataFiles, split: Split, encoded: Encoded, model: str | None, keep: str | None
-) -> FitContext:
-    """What the saved eraser says of the vectors that it was fitted on."""
-    pooling = encoded.encoder.pooling if encoded.encoder else None
-    return FitContext(
-        config={"encoder": model, "pooling": pooling, "farm_data": record_of(files, split)},
-        fit={"columns": files.vector_names or [], "keep": keep},
-    )
+def _record_origin(eraser: FaRMEraser, job: Prepared, model: str | None, keep: str | None) -> None:
+    """Note in the eraser's config where its fitting vectors came from."""
+    config, encoded = eraser.head_.config, job.encoded
+    config.encoder = model
+    config.pooling = encoded.encoder.pooling if encoded.encoder and job.files.texts else None
+    config.fit |= {"columns": job.files.vector_names or [], "keep": keep}
 
 
 def _save_model(eraser: FaRMEraser, encoded: Encoded, report: AuditReport, folder: Path) -> None:
-    if encoded.encoder:
+    if encoded.encoder and encoded.texts is not None:
         eraser.with_encoder(encoded.encoder.model, report=report).save(str(folder))
     else:
         save_eraser(eraser.head_, folder, report)

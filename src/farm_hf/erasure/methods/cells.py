@@ -43,7 +43,7 @@ class CellSums:
         weights: np.ndarray,
         kept: bool,
     ) -> "CellSums":
-        """`groups` pairs each attribute with these rows' memberships."""
+        """Add rows to the sums. `groups` pairs each attribute with the rows' memberships."""
         copies = copy_codes(x)
         x = np.pad(x.astype(float, copy=False), ((0, 0), (0, 1)), constant_values=1)
         weights = weights * within.known

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from ...errors import InputError, quoted
 from ..disclosure import FAR_FOR_MEANS, outliers
-from ..fitting import Fitted, Method, removing
+from ..fitting import Fitted, Method, projection_without
 from ..job import Job
 from ..spectra import leaves_nothing
 from .cells import CellSums
@@ -19,8 +19,8 @@ class Linear(Method):
     def fit(self, job: Job) -> Fitted:
         sums = _summed(job, CellSums())
         directions = sums.directions(job.vectors.shape[1])
-        require_a_rest(job, directions)
-        return removing(directions, state=sums, exposes_rows=sums.exposes_rows)
+        require_variance_left(job, directions)
+        return projection_without(directions, state=sums, exposes_rows=sums.exposes_rows)
 
     def extend(self, job: Job, state: CellSums | None) -> Fitted:
         sums = _summed(job, state or CellSums())
@@ -28,7 +28,7 @@ class Linear(Method):
         # A few first rows may differ by their groups alone, so only the width can decide here.
         if len(directions) >= job.vectors.shape[1]:
             raise _nothing_left(job, directions)
-        return removing(directions, state=sums, exposes_rows=sums.exposes_rows)
+        return projection_without(directions, state=sums, exposes_rows=sums.exposes_rows)
 
 
 def _summed(job: Job, sums: CellSums) -> CellSums:
@@ -42,7 +42,7 @@ def _summed(job: Job, sums: CellSums) -> CellSums:
     return sums
 
 
-def require_a_rest(job: Job, directions: Tensor) -> None:
+def require_variance_left(job: Job, directions: Tensor) -> None:
     """Refuse to remove `directions` if all of the job's rows would then be equal."""
     used = job.rng().permutation(np.flatnonzero(job.weights))
     rows = job.vectors.take(np.sort(used[:_CHECKED_ROWS]), np.float64)

@@ -11,7 +11,7 @@ from ...data.attributes import Attribute, kernel
 from ...models.configuration_farm import paper_layers
 from ...models.modeling_farm import build_layers
 from ...rate.objectives import Kernel, unconstrained_objective
-from ..fitting import Fitted, Method, descend, linear_layers
+from ..fitting import Fitted, Method, linear_layers, minimise
 from ..job import Job
 
 _MOST_VALUES_IN_MEMORY = 2**27
@@ -75,7 +75,7 @@ class Paper(Method):
         optimiser = torch.optim.SGD(
             network.parameters(), self.learning_rate, momentum=0.9, weight_decay=5e-4, fused=True
         )
-        history = descend(job, optimiser, batches(), epochs * per_epoch, terms, per_epoch)
+        history = minimise(job, optimiser, batches(), epochs * per_epoch, terms, per_epoch)
         return Fitted(
             layers, [(layer.weight, layer.bias) for layer in linear_layers(network)], history
         )

@@ -27,9 +27,10 @@ _FARTHEST = 1e5
 
 @dataclass(frozen=True)
 class FittingRows:
-    """`x` is (raw − mean) / scale. `groups` has each attribute's memberships, zeros where the group
-    or the label is unknown. `between` are the directions that the linear method would remove.
+    """Standardised rows, `x` = (raw − mean) / scale, with their groups and labels.
 
+    `groups` has each attribute's memberships, zeros where the group or the label is unknown.
+    `between` are the directions that the linear method would remove.
     `weights` are the `given_weights`, capped so that no row and its `copies` stand out.
     """
 
@@ -65,9 +66,8 @@ class FittingRows:
         tables = [a.memberships(a.numbers()[rows]) * within.known[:, None] for a in job.attributes]
         groups = list(zip(job.attributes, tables, strict=True))
         sums = CellSums().plus(x, groups, within, weights, bool(job.task))
-        if not sums.exposes_rows:
-            tables = [each[:, (each[distinct] > 0).sum(0) >= FEWEST_IN_GROUP] for each in tables]
-            tables = [each for each in tables if each.shape[1] > 1]
+        large = [each[:, (each[distinct] > 0).sum(0) >= FEWEST_IN_GROUP] for each in tables]
+        large = [each for each in large if each.shape[1] > 1]
         capped_weights = capped(weights, copies)
         labelled, targets = within.known, None
         if job.task:
@@ -80,7 +80,7 @@ class FittingRows:
             x=tensor(x),
             mean=tensor(mean),
             scale=largest * spread,
-            groups=[tensor(table[:, table.sum(0) > 0]) for table in tables],
+            groups=[tensor(table[:, table.sum(0) > 0]) for table in large or tables],
             labels=torch.from_numpy(within.codes.clip(0)),
             labelled=labelled,
             targets=None if targets is None else tensor(targets),
@@ -88,7 +88,7 @@ class FittingRows:
             given_weights=tensor(weights / weights.mean()),
             copies=copies,
             between=sums.directions(x.shape[1]),
-            exposes_rows=sums.exposes_rows,
+            exposes_rows=sums.exposes_rows or not large,
         )
 
     def cell_size(self) -> float:
@@ -98,13 +98,13 @@ class FittingRows:
         ]
         return min(len(cells) / max(1, len(cells.unique())) for cells in known)
 
-    def odds(self) -> Tensor:
+    def sampling_weights(self) -> Tensor:
         """How often to draw each row. Favouring a group where it is rare hides 4 points of it."""
-        odds = self.weights
+        weights = self.weights
         for table in self.groups:
             shares = expected(table, self.labels, self.weights).clamp(min=0.01)
-            odds = odds * (table / shares.sqrt()).sum(1).clamp(min=1)
-        return odds.cpu()
+            weights = weights * (table / shares.sqrt()).sum(1).clamp(min=1)
+        return weights.cpu()
 
 
 def _sample(job: Job, most: int) -> tuple[np.ndarray, np.ndarray]:

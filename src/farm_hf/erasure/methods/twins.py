@@ -7,22 +7,24 @@ import torch
 
 from ...data.splits import repeated_vectors
 from ...data.vectors import changed
-from ...errors import InputError
+from ...errors import InputError, warn
 from ..disclosure import FAR_FOR_MEANS, FEWEST_IN_GROUP, outliers
-from ..fitting import Fitted, Method, removing
+from ..fitting import Fitted, Method, projection_without
 from ..job import Job
-from ..pairing import check_vectors
 from ..spectra import leaves_nothing, main_axes, without
 
 _MOST_PAIRS, _MOST_DIRECTIONS, _FOLDS = 20_000, 8, 4
 # A direction goes if, on held-out twins, it has this share of their difference, and this many
 # times its share of the variance between texts. Others are mostly meaning, and cost relevance.
 _LEAST_SHARE, _LEAST_RATIO = 0.01, 2.0
+# A twin is unrelated to its text at this share of its mean squared distance from all texts.
+# Unrelated pairs differ far more than true ones, so a tenth of them can choose the directions.
+_FAR, _MOST_UNRELATED = 0.6, 0.1
 
 
 @dataclass(frozen=True)
 class Twins(Method):
-    """`directions` is how many to remove; by default held-out twins decide."""
+    """Removes `directions` directions; by default held-out twins decide how many."""
 
     takes = ("twins", "sample_weight")
     directions: int | None = None
@@ -58,12 +60,13 @@ class Twins(Method):
                 "the rows vary in no other. Ask for fewer directions, or pass texts that differ "
                 "in more than the swapped words."
             )
-        check_vectors(without(directions, x[differ]), without(directions, twins[differ]))
+        _check_pairing(without(directions, x[differ]), without(directions, twins[differ]))
         too_few = clusters.max() + 1 < FEWEST_IN_GROUP * len(directions)
-        return removing(torch.from_numpy(directions.copy()), exposes_rows=bool(too_few))
+        return projection_without(torch.from_numpy(directions.copy()), exposes_rows=bool(too_few))
 
 
 def _count(differences: np.ndarray, texts: np.ndarray, folds: np.ndarray) -> int:
+    """Cross-validate how many directions are worth removing."""
     texts = texts - texts.mean(0)
     gain, cost = np.zeros((2, _MOST_DIRECTIONS + 1))
     for fold in np.unique(folds):
@@ -72,3 +75,17 @@ def _count(differences: np.ndarray, texts: np.ndarray, folds: np.ndarray) -> int
         cost[: len(axes)] += ((texts @ axes.T) ** 2).sum(0) * np.mean(folds == fold)
     gain, cost = gain / (differences**2).sum(), cost / ((texts**2).sum() or 1)
     return max(1, int(np.argmin((gain >= _LEAST_SHARE) & (gain >= _LEAST_RATIO * cost))))
+
+
+def _check_pairing(texts: np.ndarray, twins: np.ndarray) -> None:
+    """Warn of shuffled or empty twins. It takes erased vectors, as true twins may lie far apart."""
+    to_own = ((twins - texts) ** 2).sum(1)
+    to_any = ((twins - texts.mean(0)) ** 2).sum(1) + texts.var(0).sum()
+    is_unrelated = changed(texts, twins) & (to_own > _FAR * to_any)
+    if is_unrelated.mean() > _MOST_UNRELATED:
+        warn(
+            f"{is_unrelated.sum():,} of {len(is_unrelated):,} twins are no closer to their texts "
+            "than unrelated rows are, or hardly so. Erasing by them removes meaning and may leave "
+            "the attribute. Check that texts and twins are in the same order, that no twin is "
+            "empty, and that both have the same encoder and order of columns."
+        )

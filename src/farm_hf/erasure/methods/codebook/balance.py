@@ -25,7 +25,7 @@ class Balance:
 
     @classmethod
     def of(cls, memberships: Tensor, labels: Tensor, weights: Tensor, codes: int) -> "Balance":
-        """Every group counts the same within a label, and a label by its rows."""
+        """Weigh the cells: every group the same within a label, and a label by its rows."""
         device, count = memberships.device, memberships.shape[1]
         memberships, weights = memberships.cpu(), weights.cpu()
         rows, groups = memberships.nonzero(as_tuple=True)
@@ -39,7 +39,7 @@ class Balance:
         return cls(*(each.to(device) for each in fields))
 
     def distance(self, assigned: Tensor, label_count: int) -> Tensor:
-        """`assigned` is each row's probability of each code, (n, codes)."""
+        """The χ² distance, from each row's probability of each code, (n, codes)."""
         codes = assigned.shape[1]
         by_cell = torch.zeros(len(self.labels), codes, device=assigned.device).index_add(
             0, self.cells, assigned.index_select(0, self.rows) * self.parts[:, None]

@@ -19,9 +19,9 @@ from torch.nn import functional
 from ....errors import InputError, warn
 from ....rate.objectives import partition_weight
 from ...disclosure import FEWEST_ROWS, effective_rows
-from ...fitting import Fitted, Method, dense, descend
+from ...fitting import Fitted, Method, dense, minimise
 from ...job import Job
-from ..linear import require_a_rest
+from ..linear import require_variance_left
 from ..rows import FittingRows
 from .balance import Balance
 from .space import clear_differences, code_space
@@ -34,7 +34,7 @@ _SOFTNESS = 0.7
 
 @dataclass(frozen=True)
 class _Rule:
-    """A row's code is that of its highest score, `coordinates @ weight + bias`."""
+    """A linear rule that gives a row the code of its highest score."""
 
     weight: Tensor
     bias: Tensor
@@ -64,8 +64,9 @@ def _size(rows: FittingRows, members: np.ndarray) -> float:
 
 @dataclass(frozen=True)
 class Codebook(Method):
-    """`balance` weighs the groups' shares against nearness, and 0 leaves them as they fall.
+    """Maps rows to at most `codes` vectors, each of which holds the groups in equal shares.
 
+    `balance` weighs the groups' shares against nearness, and 0 leaves them as they fall.
     Each main direction is stretched by its spread to the power `emphasis`. Few codes cannot tell
     every direction, and most tasks read the strongest.
     """
@@ -88,7 +89,7 @@ class Codebook(Method):
         if (labels := len(job.within.groups)) > self.codes:
             warn(f"{self.codes} codes cannot keep {labels} labels apart. Raise codes.")
         removed = clear_differences(rows)
-        require_a_rest(job, removed)
+        require_variance_left(job, removed)
         space = code_space(rows, removed, self.emphasis, seed)
         axes, targets = (torch.from_numpy(each).to(rows.x) for each in (space.axes, space.targets))
         coordinates = rows.x @ axes
@@ -124,12 +125,12 @@ class Codebook(Method):
         steps = self.epochs
         optimiser = torch.optim.Adam([rule.weight, rule.bias], self.learning_rate)
         schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, steps)
-        history = descend(job, optimiser, range(steps), steps, terms, -(-steps // 50), schedule)
+        history = minimise(job, optimiser, range(steps), steps, terms, -(-steps // 50), schedule)
         return _Rule(rule.weight.detach(), rule.bias.detach()), history
 
 
 def _k_means(coordinates: Tensor, weights: Tensor, codes: int, seed: int) -> _Rule:
-    """The nearest centre is the one with the highest x·c − |c|²/2."""
+    """Fit k-means as a linear rule: the nearest centre has the highest x·c − |c|²/2."""
     clustering = KMeans(min(codes, len(coordinates)), n_init=1, max_iter=50, random_state=seed)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         clustering.fit(coordinates.cpu().numpy(), sample_weight=weights.cpu().numpy())
@@ -138,7 +139,7 @@ def _k_means(coordinates: Tensor, weights: Tensor, codes: int, seed: int) -> _Ru
 
 
 def _as_layers(job: Job, rows: FittingRows, rule: _Rule, history: dict[str, list[float]]) -> Fitted:
-    """Scores, their winner as a one-hot row, and that code's mean. Codes without a row go."""
+    """Stack the scores, their winner as a one-hot row, and that code's mean."""
     used, codes = rule.scores(rows.x).argmax(1).cpu().unique(return_inverse=True)
     x, weights, mean = (each.cpu().double() for each in (rows.x, rows.weights, rows.mean))
     sums = x.new_zeros(len(used), x.shape[1]).index_add(0, codes, x * weights[:, None])

@@ -18,7 +18,7 @@ _LABEL_WEIGHT = 0.75
 
 @dataclass(frozen=True)
 class Space:
-    """`x @ axes` are the coordinates that the rule reads, and `targets` what codes should tell.
+    """The coordinates that the rule reads, `x @ axes`, and the `targets` that codes should tell.
 
     The targets are those coordinates, centred, with a kept label in place of its prediction.
     """

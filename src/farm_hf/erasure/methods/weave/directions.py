@@ -47,7 +47,7 @@ def _main_directions(rows: FittingRows, strength: float) -> Tensor:
     weight = (unequal.trace() / seen).clamp(min=0) ** 2 * _SPREAD_WEIGHT * min(strength, 1) ** 2
     unequal *= weight / variances[:rank].mean().clamp(min=1e-6)
     # If the means do not tell a row's group, no move can even out a spread: the direction goes.
-    worth = torch.linalg.eigvalsh(kept - (1 - _told(rows, unexpected)) ** 2 * unequal)
+    worth = torch.linalg.eigvalsh(kept - (1 - _explained_by_means(rows, unexpected)) ** 2 * unequal)
     rank = min(rank, max(1, int((worth > 1e-9 * variances[0]).sum())))
 
     # What the projection removed ranks below everything else, and what tells the label above.
@@ -67,7 +67,7 @@ def _moment(x: Tensor, weights: Tensor) -> Tensor:
     return (x.T @ (x * weights[:, None] / max(1, len(x)))).cpu().double()
 
 
-def _told(rows: FittingRows, unexpected: Tensor) -> float:
+def _explained_by_means(rows: FittingRows, unexpected: Tensor) -> float:
     """The share of the groups' variance that the directions between their means explain."""
     apart, groups = (rows.x @ rows.between.T.to(rows.x)).cpu(), unexpected.cpu()
     fitted = apart @ (torch.linalg.pinv(apart) @ groups)

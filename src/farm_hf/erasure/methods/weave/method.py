@@ -15,9 +15,9 @@ from torch.nn import functional
 from ....rate.balanced import balanced_gap
 from ....rate.objectives import partition_weight
 from ...disclosure import distinct_rows
-from ...fitting import Fitted, Method, descend
+from ...fitting import Fitted, Method, minimise
 from ...job import Job
-from ..linear import require_a_rest
+from ..linear import require_variance_left
 from ..rows import FittingRows, expected
 from .directions import main_directions
 from .neighbours import neighbour_terms
@@ -28,8 +28,8 @@ _EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 22, 250, 1000
 _MIXING_WEIGHT = 15.0
 # Holding rows in place keeps 11 points of neighbours on GAP, and 6 of word similarity.
 _POSITION_WEIGHT = 3.0
-# Made-up rows, unlike any fitting row, that are to stay in place. They keep 3 points on GAP.
-_OUTLIERS = 128
+# Anchors are made-up rows, unlike any fitting row, that are to stay in place: 3 points on GAP.
+_ANCHORS = 128
 # A batch cannot estimate the gap of more directions than this, so it takes the main ones.
 _GAP_WIDTH = 128
 # In smaller cells of a label and a group, moves only learn the rows by heart, so they count less.
@@ -38,6 +38,8 @@ _FULL_CELL = 200
 
 @dataclass(frozen=True)
 class Weave(Method):
+    """Mixes the groups at a `strength`, and keeps each row near its neighbours."""
+
     takes = ("sensitive_features", "keep", "sample_weight")
     strength: float = 1.0
     partition: str = "n"
@@ -48,7 +50,7 @@ class Weave(Method):
 
     def fit(self, job: Job) -> Fitted:
         rows = FittingRows.of(job)
-        require_a_rest(job, rows.between)
+        require_variance_left(job, rows.between)
         x, axes = rows.x[distinct_rows(rows.copies)], main_directions(rows, self.strength)
         noise = _noise_like(x, job.generator)
         network = Network(x, noise, axes, job.unit, self.strength)
@@ -58,7 +60,13 @@ class Weave(Method):
     def _train(
         self, job: Job, network: Network, rows: FittingRows, noise: Tensor
     ) -> dict[str, list[float]]:
-        x, groups, n, random, odds = rows.x, rows.groups, len(rows.x), job.generator, rows.odds()
+        x, groups, n, random, chances = (
+            rows.x,
+            rows.groups,
+            len(rows.x),
+            job.generator,
+            rows.sampling_weights(),
+        )
         size = min(n, max(self.batch_size, 2))
         steps = int(np.clip(_EPOCHS * n / size, min(_FEWEST_STEPS, 20 + n // 2), _MOST_STEPS))
         steps = math.ceil(job.effort * (self.epochs * -(-n // size) if self.epochs else steps))
@@ -71,11 +79,11 @@ class Weave(Method):
         ]
 
         def terms(step: int) -> dict[str, Tensor]:
-            drawn = torch.multinomial(odds, size, generator=random)
+            drawn = torch.multinomial(chances, size, generator=random)
             batch, tables, labels = x[drawn], [table[drawn] for table in groups], rows.labels[drawn]
-            picks = torch.randint(len(noise), (min(size, _OUTLIERS),), generator=random)
-            outliers = 0.7 * batch[:_OUTLIERS] + noise[picks]
-            moved, start = network(torch.cat([batch, outliers]), job.half)
+            picks = torch.randint(len(noise), (min(size, _ANCHORS),), generator=random)
+            anchors = 0.7 * batch[:_ANCHORS] + noise[picks]
+            moved, start = network(torch.cat([batch, anchors]), job.half)
             z, drift = (
                 moved[:size],
                 functional.normalize(moved[size:]) - functional.normalize(start[size:]),
@@ -106,7 +114,7 @@ class Weave(Method):
             network.parameters(), self.learning_rate, (0.9, 0.99), fused=True
         )
         schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: 1 - step / steps)
-        return descend(job, optimiser, range(steps), steps, terms, -(-steps // 50), schedule)
+        return minimise(job, optimiser, range(steps), steps, terms, -(-steps // 50), schedule)
 
 
 def _noise_like(x: Tensor, generator: torch.Generator) -> Tensor:
