@@ -14,7 +14,7 @@ from farm_hf import AuditReport, FaRMEraser, swap_words
 from farm_hf.cli.files.reading import read_files
 from farm_hf.cli.requests import DataOptions
 from farm_hf.cli.run import compare
-from farm_hf.search import measures as search
+from farm_hf.search.index import Index
 
 from .test_keeping import skewed
 
@@ -134,20 +134,21 @@ def test_swap_needs_no_attribute(cli, encoder_dir, sentences):
 
 @pytest.mark.slow
 def test_queries_choose_the_strength_and_others_report(cli, encoder_dir, monkeypatch):
-    ranked, rank = [], search.rank
-    monkeypatch.setattr(search, "rank", lambda q, *a, **k: ranked.append(q) or rank(q, *a, **k))
+    choosing, validations = [], Index.validations
+    monkeypatch.setattr(
+        Index, "validations", lambda *a: choosing.extend(validations(*a)) or choosing
+    )
+    reported, search = [], Index._run
+    monkeypatch.setattr(Index, "_run", lambda i, q, *a: reported.append(q.ids) or search(i, q, *a))
     data = (
         "text.csv --text text --protected gender --id id --queries queries.jsonl --qrels qrels.tsv"
     )
     report, _ = run(
         cli, f"erase {data} --model {encoder_dir} --query-prompt 'the ' --epochs 3 --output out"
     )
-    used = {"choosing": ranked[0], "report": ranked[-1]}  # both as the encoder gave them
     assert report.choice.metric == "ndcg@10" and not report.search.own_queries
-    assert report.search.queries == report.search.judged + 20 == len(used["report"]) < 140
-    assert not {row.tobytes() for row in used["choosing"]} & {
-        row.tobytes() for row in used["report"]
-    }
+    assert report.search.queries == report.search.judged + 20 == len(reported[0]) < 140
+    assert choosing[0].run.query_ids and not set(choosing[0].run.query_ids) & set(reported[0])
     assert SentenceTransformer("out").prompts["query"] == "the "
     again = run(cli, f"audit {data} --model out --output again")[0].search
     assert again.relevance["ndcg@10"].after.value == pytest.approx(

@@ -1,55 +1,5 @@
 """Opens a saved eraser, and the encoder below it."""
 
-from ..cli.requests import EncoderOptions
-from ..errors import InputError, warn
-from ..models import FaRMHeadConfig
-from ..running.encoder import Encoder
-from ..running.loading import loading, saved_json
-from .card import CHECK_SENTENCE
-from .eraser import FaRMEraser
+from ..cli.files.erasers import encoder_of, load_eraser
 
-
-def is_eraser(name: str) -> bool:
-    return (saved_json(name, "config.json") or {}).get("model_type") == FaRMHeadConfig.model_type
-
-
-def load_eraser(name: str, device: str | None) -> FaRMEraser:
-    with loading(name):
-        eraser = FaRMEraser.from_pretrained(name).set_params(device=device)
-    # The commands match a run of columns by position.
-    vars(eraser).pop("feature_names_in_", None)
-    return eraser
-
-
-def encoder_of(
-    eraser: FaRMEraser, name: str, options: EncoderOptions, progress: bool = True
-) -> Encoder:
-    """The encoder below a saved eraser: the copy in its folder, else the one that it names.
-
-    Its prompts are those that the eraser was fitted with, unless `options` has others.
-    """
-    from .with_encoder import check_encoder
-
-    config = eraser.head_.config
-    whole = bool(saved_json(name, "modules.json"))
-    if not (whole or config.encoder):
-        raise InputError(
-            f"{name} was fitted on vectors and names no encoder. It takes vectors: pass --vector, "
-            "not --text or --with-encoder."
-        )
-    encoder = Encoder(
-        name if whole else config.encoder,
-        eraser.device,
-        trust_remote_code=options.trust_remote_code,
-        without=len(config.layers) if whole else 0,
-        half=options.half_precision,
-        progress=progress,
-    )
-    # The first release saved no prompts, and gave every text the model's default one.
-    encoder.prompts.update(getattr(config, "prompts", {"document": encoder.default_prompt}))
-    check_encoder(eraser.head_, encoder.forward([CHECK_SENTENCE]).vectors[0])
-    for use, given in (("query", options.query_prompt), ("document", options.document_prompt)):
-        if given not in (None, encoder.prompts[use]):
-            warn(f"The eraser was fitted with the {use} prompt {encoder.prompts[use]!r}.")
-            encoder.prompts[use] = given
-    return encoder
+__all__ = ["encoder_of", "load_eraser"]

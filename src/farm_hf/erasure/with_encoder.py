@@ -98,7 +98,7 @@ def _behind_router(encoder: dict[str, Any], folder: Path) -> dict[str, Any]:
     return encoder | {"path": "", "type": f"{modules.Router.__module__}.Router"}
 
 
-def _without_router(module: nn.Module) -> nn.Module:
+def without_router(module: nn.Module) -> nn.Module:
     """The encoder behind a router of ours, or any other module as it is."""
     is_ours = isinstance(module, modules.Router) and list(module.sub_modules) == [_ROUTE]
     return module.sub_modules[_ROUTE][0] if is_ours else module
@@ -140,7 +140,7 @@ def with_encoder(
     config.prompts = {use: prompts[use] for use in ("query", "document")}
     config.check = {"original": first_values(original)}
 
-    layers = OrderedDict((name, _without_router(m)) for name, m in encoder.named_children())
+    layers = OrderedDict((name, without_router(m)) for name, m in encoder.named_children())
     for module in (*between, *_head_modules(head)):
         layers[str(len(layers))] = module
     model = ErasingEncoder(

@@ -23,7 +23,7 @@ def encoder_of(
 
     Its prompts are those that the eraser was fitted with, unless `options` has others.
     """
-    from ...erasure.with_encoder import check_encoder
+    from ...erasure.with_encoder import check_encoder, without_router
 
     config = eraser.head_.config
     whole = bool(saved_json(name, "modules.json"))
@@ -40,7 +40,8 @@ def encoder_of(
         half=options.half_precision,
         progress=progress,
     )
-    # The first release saved no prompts, and gave every text the model's default one.
+    encoder.model[0] = without_router(encoder.model[0])
+    # A config without prompts comes from a release that gave every text the default one.
     encoder.prompts.update(getattr(config, "prompts", {"document": encoder.default_prompt}))
     check_encoder(eraser.head_, encoder.forward([CHECK_SENTENCE]).vectors[0])
     for use, given in (("query", options.query_prompt), ("document", options.document_prompt)):
