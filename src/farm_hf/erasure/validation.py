@@ -143,3 +143,6 @@ def _has_grown(gap: Finding) -> bool:
     change = next((figure.change for figure in gap.figures if figure.change), None)
     is_wider = change is not None and change.value > _GAP_ERRORS * standard_error(change)
     return is_wider or gap.grade == "harm"
+
+
+by_queries = None
