@@ -14,9 +14,8 @@ from scipy.stats import spearmanr
 from farm_hf import FaRMEraser, audit, audit_search
 from farm_hf.data.splits import hold_out
 from farm_hf.erasure.budget import STRENGTHS
-from farm_hf.erasure.encoded import QueryVectors
 from farm_hf.erasure.eraser import FitContext
-from farm_hf.erasure.validation import by_queries
+from farm_hf.search.index import Index, QueryVectors
 from farm_hf.search.judgements import Judgements
 
 from . import data, search_data
@@ -78,7 +77,7 @@ class Gap:
         word = method.split()[1].rstrip(",")
         titles, strength = self.titles(self.fit), word if word == "auto" else float(word)
         context = FitContext(
-            validations=[by_queries(titles.vectors, titles.judgements, x, self.seed)]
+            validations=Index(x, titles, seed=self.seed).validations(np.arange(len(x)))
         )
         eraser = FaRMEraser(strength=strength, random_state=self.seed)._fit(x, groups, {}, context)
         return eraser.transform, eraser.strength_
@@ -89,7 +88,9 @@ class Gap:
             transform(self.vectors["documents"][self.index]),
             self.gender[self.index],
         )
-        found = audit_search(transform(titles.vectors), documents, None, titles.grades).search
+        found = audit_search(
+            transform(titles.vectors), documents, None, titles.judgements.grades
+        ).search
         spans = transform(self.vectors["spans"][self.index[:1000]])
         by_spans = audit_search(spans, documents, None, range(1000)).search
         shown = audit_search(

@@ -65,6 +65,12 @@ def test_no_held_out_text_is_a_fitting_text_or_its_twin(files):
     assert list(rows.test.text) == ["the day"] and rows.omissions[-1].rows == 1
 
 
+def test_columns_are_joined_in_the_order_given(files, sentences):
+    rows = TextReader(TOKENIZER, ["region", "text"], swap="gender").split("texts.csv", None, 9, 0)
+    joined = sentences.region + " " + sentences.text
+    assert list(rows.fit.text) == list(joined[rows.fit.row])
+
+
 def test_mistakes_in_the_command_get_one_message(files, cli, encoder_dir):
     shutil.copytree(encoder_dir, "bert")
     for arguments, message in [

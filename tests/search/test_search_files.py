@@ -177,6 +177,10 @@ def test_erase_chooses_and_reports_by_the_similarity_that_it_saves(
     assert report.choice and used == {search.SIMILARITIES["dot"]}
     assert SentenceTransformer("out").similarity_fn_name == "dot"
     assert "--text title --text text" in printed
+    assert report.search.exposure["gender"].most_skewed == []
+    assert not any(
+        re.search(rb"\bD\d{2}", path.read_bytes()) for path in Path("out").glob("report.*")
+    )
 
 
 def save_classifier(name, **options):
