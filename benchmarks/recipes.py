@@ -344,6 +344,6 @@ def classifier_card(run: Run) -> None:
         (baseline, _), (trainer, rows) = (
             trained(TUNINGS[name], corpus, seed, scratch) for name in ("plain", "balanced")
         )
-        trainer.audit(rows[corpus.split.held], baseline=baseline, test_mask=corpus.split.test_mask)
+        trainer.audit(rows[corpus.split.held], baseline=baseline)
     path = data.HERE.parent / "model_cards" / "minilm-happydb-social-classifier.md"
     path.write_text(trainer.model.model_card)

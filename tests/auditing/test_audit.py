@@ -12,6 +12,7 @@ from scipy.stats import entropy
 from sklearn.neighbors import NearestNeighbors
 
 from benchmarks import plain
+from benchmarks.fixed_split import audit_on
 from farm_hf import AuditReport, InputError, audit, mdl
 from farm_hf.auditing.probes import PROBES, rows
 from farm_hf.auditing.statistics import geometry
@@ -53,7 +54,7 @@ def test_hidden_attributes_are_found_as_well_as_by_scikit_learn(rng, hiding):
         cluster = rng.integers(60, size=1500)
         x, g = 3 * rng.normal(size=(60, 8))[cluster] + x, cluster % 2
     test = np.arange(1500) >= 1000
-    ours = found(audit(x.astype("f"), g, test_mask=test)).after
+    ours = found(audit_on(test, x.astype("f"), g)).after
     assert ours.leakage.balanced_accuracy > max(
         0.85, max(plain.probe_scores(x, g, test).values()) - 0.02
     )
@@ -73,7 +74,7 @@ def test_a_rare_group_leaks_though_accuracy_is_near_the_majority_rate(rng):
 def test_a_probe_far_below_chance_is_leakage(rng):
     g, test = rng.integers(2, size=600), np.arange(600) >= 400
     x = rng.normal(size=(600, 3)) + 5 * (g ^ test)[:, None]
-    leak = found(audit(x, g, test_mask=test)).after.leakage
+    leak = found(audit_on(test, x, g)).after.leakage
     assert leak.balanced_accuracy > 0.95 and leak.probes["linear"].flipped
 
 

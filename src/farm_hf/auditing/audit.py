@@ -140,6 +140,7 @@ def gather(
     random_state: int = 0,
     split_by: Any = None,
     test_mask: Any = None,
+    probe_test: np.ndarray | None = None,
     probe_original: bool = True,
     probes: Mapping[str, Any] | None = None,
     keep: bool = False,
@@ -154,7 +155,12 @@ def gather(
     data = Data(attributes, clusters, read_weights(sample_weight, rows), task)
     allowed = read_allow_missing(allow_missing)
     settings = AuditSettings(int(random_state), min_group, keep, probes, probe_original, allowed)
-    evidence = observe(data, views, settings, probe_test=_read_test_mask(test_mask))
+    evidence = observe(
+        data,
+        views,
+        settings,
+        probe_test=_read_test_mask(test_mask) if probe_test is None else probe_test,
+    )
     if encoder_output is None:
         return evidence
     return replace(evidence, encoder_vectors=moderate(read_whole(encoder_output, "encoder_output")))

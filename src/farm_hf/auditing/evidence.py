@@ -166,6 +166,7 @@ class Evidence:
         probe_test: The user's own choice of the probes' test rows.
         omissions: What the job was given and left out before the audit.
         stand_in: Whether the predictions are those of a linear model of ours.
+        has_own_scores: Whether the model gives scores that a job's own measures judge.
         by_trees: The task with the predictions of boosted trees in their place.
         searches: The user's queries and, if none of them is judged, spans of the documents.
         packed: Whether the vectors look like bytes of packed bits.
@@ -182,6 +183,7 @@ class Evidence:
     probe_test: np.ndarray | None = None
     omissions: Sequence[Omission] = ()
     stand_in: bool = False
+    has_own_scores: bool = False
     by_trees: Task | None = None
     searches: list[SearchRun] = field(default_factory=list)
     language: LanguageScores | None = None
@@ -202,7 +204,7 @@ class Evidence:
     @property
     def is_of_an_eraser(self) -> bool:
         """Whether vectors beside their originals are the product, and no model's own decisions."""
-        has_answers = (self.decided and not self.stand_in) or self.rewards
+        has_answers = (self.decided and not self.stand_in) or self.has_own_scores or self.rewards
         return len(self.vectors) == 2 and not has_answers
 
     @cached_property

@@ -19,7 +19,7 @@ _BANDWIDTH = 0.15
 
 @dataclass(frozen=True, eq=False)
 class Overlap:
-    """The single `groups` of an attribute whose rows may be in several of them.
+    """The single `groups` of an attribute in which a row may be in several groups.
 
     `table`, (combinations, groups), says which of them each combination holds. `separator` is the
     sign between them in the user's text.
@@ -68,13 +68,13 @@ class Attribute:
         return self.overlap.groups if self.overlap else self.groups
 
     def members(self) -> np.ndarray:
-        """(rows, single groups) booleans: who is in which."""
+        """Return (rows, single groups) booleans that say which rows are in which group."""
         if self.overlap is None:
             return self.codes[:, None] == np.arange(len(self.groups))
         return self.overlap.table[self.codes] & self.known[:, None]
 
     def partitions(self) -> list["Attribute"]:
-        """Attributes with one group for each row: this one, or a yes and no for each group."""
+        """Return attributes without overlap: this one, or one of yes and no for each group."""
         if self.overlap is None:
             return [self]
         found = []
@@ -85,19 +85,19 @@ class Attribute:
         return found
 
     def keep_groups(self, keep: np.ndarray) -> "Attribute":
-        """The same rows, with those of the other groups marked unknown."""
+        """Keep the groups of the mask `keep`, and mark the other groups' rows as unknown."""
         recode = np.append(np.where(keep, np.cumsum(keep) - 1, UNKNOWN), UNKNOWN)
         groups = tuple(group for group, kept in zip(self.groups, keep, strict=True) if kept)
         return Attribute(self.name, groups, recode[self.codes], self.values, self.notices)
 
     def numbers(self) -> np.ndarray:
-        """One float a row, NaN where unknown: the code or, if continuous, the percentile."""
+        """Return each row's code, or percentile if continuous, as a float; NaN if unknown."""
         if self.values is None:
             return np.where(self.known, self.codes, np.nan)
         return percentiles(self.values, np.sort(self.values[self.known]))
 
     def memberships(self, numbers: np.ndarray | None = None) -> np.ndarray:
-        """(rows, groups) for these or other rows' `numbers`; zeros where unknown.
+        """Return (rows, groups) weights for these or other rows' `numbers`; 0 if unknown.
 
         A quantity's soft groups are `kernel` at five evenly spaced percentiles. A row of several
         groups is shared equally among them.
@@ -124,18 +124,18 @@ class Attribute:
 
 
 def percentiles(values: np.ndarray, ordered: np.ndarray) -> np.ndarray:
-    """Where each value stands among `ordered`, from 0 to 1, so that units and outliers vanish."""
+    """Rank each value among `ordered`, from 0 to 1, so that units and outliers vanish."""
     rank = np.searchsorted(ordered, values, "left") + np.searchsorted(ordered, values, "right")
     return np.where(np.isnan(values), np.nan, rank / max(1, 2 * len(ordered)))
 
 
 def kernel(percentile: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """How alike continuous values are, (n, m): a Gaussian kernel on percentiles."""
+    """A Gaussian kernel, (n, m), on the percentiles of continuous values."""
     return np.exp(-0.5 * ((percentile[:, None] - other) / _BANDWIDTH) ** 2)
 
 
 def intersection(attributes: Sequence[Attribute]) -> Attribute:
-    """The combinations of groups that occur; unknown where any part is."""
+    """Cross attributes into the combinations that occur. A row is unknown if any part is."""
     table = np.column_stack([attribute.codes for attribute in attributes])
     known = (table != UNKNOWN).all(1)
     codes = np.full(len(table), UNKNOWN)
@@ -152,7 +152,7 @@ def intersection(attributes: Sequence[Attribute]) -> Attribute:
 
 
 def _crossed_overlap(attributes: Sequence[Attribute], combinations: np.ndarray) -> Overlap:
-    """A row is in every pairing of one of its groups from each attribute."""
+    """Cross the single groups: a row is in every pairing of its groups from each attribute."""
 
     def singles(attribute: Attribute, code: int) -> Iterable[int]:
         return np.flatnonzero(attribute.overlap.table[code]) if attribute.overlap else [code]
@@ -170,6 +170,6 @@ def _crossed_overlap(attributes: Sequence[Attribute], combinations: np.ndarray) 
 
 
 def _joined(names: Iterable[str]) -> str:
-    """A name that holds the sign itself is quoted, so that no two combinations read alike."""
+    """Join names with ×. One that holds the sign is quoted, so that no two read alike."""
     quote = partial(json.dumps, ensure_ascii=False)
     return " × ".join(quote(name) if set(name) & set('×"') else name for name in names)

@@ -1,4 +1,4 @@
-"""A column from any library as an array of cells, names or numbers."""
+"""Reads a column from any library as an array of cells, names or numbers."""
 
 import re
 import unicodedata
@@ -16,7 +16,7 @@ _DECORATED = re.compile(r"""["'“”„‘’«»](.+)["'“”‘’«»]|(.+)
 
 
 def cells(column: Any, name: str) -> np.ndarray:
-    """A column from any library as a one-dimensional array, a `ClassLabel` under its names."""
+    """Convert a column from any library to an array. A `ClassLabel` gives its names."""
     names = getattr(getattr(column, "features", None), "names", None)
     if hasattr(column, "detach"):
         column = column.detach().cpu()
@@ -38,7 +38,7 @@ def cells(column: Any, name: str) -> np.ndarray:
 
 
 def spelling(value: Any) -> str | None:
-    """A cell as a group's name, or None if it is unknown. 1 and 1.0 agree; '01' and '1' do not."""
+    """Return a cell's text, or None if it is empty. 1 and 1.0 agree; '01' and '1' do not."""
     if isinstance(value, (list, dict, tuple, set, np.ndarray)):
         raise InputError(f"Found {str(value)[:60]} where one value is expected for each row.")
     if pd.isna(value):
@@ -65,7 +65,7 @@ def group_key(text: str) -> str:
 
 
 def read_numbers(column: Any, name: str) -> np.ndarray:
-    """A column as float64, NaN where it is empty."""
+    """Read a column as float64, with NaN for an empty cell."""
     raw = cells(column, name)
     if raw.dtype.kind in "fiub":
         numbers, given = raw.astype(float), ~pd.isna(raw)
@@ -109,7 +109,7 @@ def _length(column: Any) -> int | None:
 
 
 def read_weights(given: Any, rows: int, name: str = "sample_weight") -> np.ndarray:
-    """A weight of 0 or more for each row; all 1 if none are given."""
+    """Read a weight of 0 or more for each row. Without any, all are 1."""
     if given is None:
         return np.ones(rows)
     if (shape := cells(given, name).shape) != (rows,):
@@ -124,7 +124,7 @@ def read_weights(given: Any, rows: int, name: str = "sample_weight") -> np.ndarr
 
 
 def as_shares(values: np.ndarray) -> np.ndarray | None:
-    """The cells as numbers if all lie from 0 to 1 and some between, as raters' shares do."""
+    """Return the numbers if all lie from 0 to 1 and some between, as raters' shares do."""
     try:
         numbers = read_numbers(values.ravel(), "shares").reshape(values.shape)
     except InputError:
@@ -135,7 +135,7 @@ def as_shares(values: np.ndarray) -> np.ndarray | None:
 
 
 def cut_shares(column: Any, threshold: float | None) -> Any:
-    """Raters' shares as 1 from `threshold` up and as 0 below it. Other columns stay as they are."""
+    """Turn raters' shares into 1 from `threshold` up, and 0 below. Other columns stay."""
     if threshold is None or column is None:
         return column
     if not (isinstance(threshold, Real) and 0 < float(threshold) <= 1):

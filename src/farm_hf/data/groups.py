@@ -1,4 +1,4 @@
-"""Raw columns to attributes: the one place that validates them."""
+"""Reads and validates protected columns."""
 
 import math
 from collections import Counter
@@ -123,7 +123,7 @@ def read_attribute(column: Any, name: str, continuous: bool = False) -> Attribut
 
 
 def read_overlapping(values: np.ndarray, name: str, separator: str | None) -> Attribute:
-    """A column whose cells each list any number of groups. Rows of none are compared as a group."""
+    """Code a column whose cells list any number of groups. Rows without any form a group."""
     lists = [listed_groups(cell, separator) for cell in values]
     lists = [None if each is None else _names(each) for each in lists]
     flat = [group for each in lists for group in each or ()]
@@ -146,7 +146,7 @@ def read_overlapping(values: np.ndarray, name: str, separator: str | None) -> At
 
 
 def combination_code(attribute: Attribute, cell: Any) -> int | None:
-    """The code of another row's cell: -1 if it is unknown, None if no known row has its groups."""
+    """Code a new row's cell: -1 if it is unknown, and None if its combination is new."""
     assert attribute.overlap is not None
     listed = listed_groups(cell, attribute.overlap.separator)
     if listed is None:
@@ -179,7 +179,7 @@ def read_attributes(
     whole: bool = True,
     share_threshold: float | None = None,
 ) -> list[Attribute]:
-    """Protected columns of one length. If these are the `whole` rows, each needs two groups."""
+    """Read protected columns. If they are the `whole` data, each needs two groups."""
     if isinstance(raw, list) and raw and isinstance(raw[0], Attribute):
         attributes = raw
     else:

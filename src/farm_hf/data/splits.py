@@ -22,7 +22,7 @@ MOST_VALUES = 1_024
 
 @dataclass(frozen=True)
 class Split:
-    """Row numbers, with no cluster in two parts.
+    """The row numbers of three parts, which share no cluster.
 
     Trial fits learn from `fit` and are compared on `validation`. The final fit learns from both,
     and every reported figure comes from `test`.
@@ -37,7 +37,7 @@ class Split:
         return np.union1d(self.fit, self.validation)
 
     def only(self, usable: np.ndarray) -> "Split":
-        """Without the rows that the mask `usable` leaves out."""
+        """Keep only the rows of the mask `usable`."""
         return Split(*(rows[usable[rows]] for rows in (self.fit, self.validation, self.test)))
 
 
@@ -49,8 +49,9 @@ def split_rows(
     validation: float = 0.0,
     validation_stratum: np.ndarray | None = None,
 ) -> Split:
-    """`test` is a share of the rows or a mask over them, and `validation` a share of the others.
+    """Split rows into fitting, validation and test rows.
 
+    `test` is a share of the rows or a mask over them, and `validation` a share of the others.
     A row of the mask that shares its cluster with a row outside it is in no part.
     """
     rng = np.random.default_rng(seed)
@@ -68,9 +69,9 @@ def strata(attributes: Sequence[Attribute], rows: int = 0) -> np.ndarray:
 
 
 def strata_to_split(attributes: Sequence[Attribute], rows: int = 0) -> np.ndarray:
-    """With many attributes most combinations have one row, and none of those would be held out.
+    """Return the strata for a split, in which rare combinations go by the first attribute alone.
 
-    So the rows of a rare combination are split by the first attribute alone.
+    With many attributes most combinations have one row, and none of those would be held out.
     """
     combination = strata(attributes, rows)
     if len(attributes) < 2:
@@ -80,13 +81,13 @@ def strata_to_split(attributes: Sequence[Attribute], rows: int = 0) -> np.ndarra
 
 
 def value_codes(x: np.ndarray) -> np.ndarray:
-    """A number from 0 up for each row, which rows share if every bit of them is equal."""
+    """Number the distinct rows from 0. Rows share a number if every bit is equal."""
     digests = np.array([hashlib.blake2b(row.tobytes(), digest_size=16).digest() for row in x], "O")
     return pd.factorize(digests)[0]
 
 
 def few_values(x: np.ndarray) -> np.ndarray | None:
-    """`value_codes`, if there are no more than `MOST_VALUES`."""
+    """Return the `value_codes`, or None if there are more than `MOST_VALUES`."""
     if value_codes(x[: 2 * MOST_VALUES]).max() >= MOST_VALUES:  # which settles it for most vectors
         return None
     values = value_codes(x)
@@ -99,7 +100,7 @@ def are_shared(values: np.ndarray, clusters: np.ndarray) -> bool:
 
 
 def repeated_vectors(x: np.ndarray) -> np.ndarray:
-    """A number for each row that equal vectors share.
+    """Give equal vectors one cluster number.
 
     A value held by over 5% of the rows is a category, such as a collapsed or one-hot
     representation, and not a repeated record. Its rows stay apart, or no probe could learn it.
@@ -110,7 +111,7 @@ def repeated_vectors(x: np.ndarray) -> np.ndarray:
 
 
 def copies(x: np.ndarray, attributes: Sequence[Attribute]) -> np.ndarray:
-    """A number for each row that copies of one input share.
+    """Give the copies of one input one cluster number.
 
     Two people can have equal rows in a table of a few counts and categories, and they are no
     copies. So equal rows count only if chance cannot explain them, and if their groups agree.
@@ -140,7 +141,7 @@ def _equal_by_chance(distinct: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 
 def linked(*keys: np.ndarray) -> np.ndarray:
-    """Clusters of rows that share any of the integer keys, directly or through other rows."""
+    """Cluster the rows that share any of the integer keys, directly or through other rows."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
@@ -156,7 +157,7 @@ def linked(*keys: np.ndarray) -> np.ndarray:
 def hold_out(
     stratum: np.ndarray, share: float, rng: np.random.Generator, clusters: np.ndarray | None = None
 ) -> np.ndarray:
-    """A mask over about `share` of each stratum's rows that never divides a cluster.
+    """Mark about `share` of each stratum's rows, without dividing a cluster.
 
     A stratum of two clusters or more has some on each side. A single cluster is not held out.
     """
@@ -176,7 +177,7 @@ def hold_out(
 def at_most(
     rows: np.ndarray, groups: np.ndarray, limit: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """Up to about `limit` of `rows`, shuffled. Large groups are thinned first."""
+    """Sample at most `limit` of `rows`, shuffled. Large groups are thinned first."""
     rows = rng.permutation(rows)
     if len(rows) <= limit:
         return rows
@@ -185,6 +186,6 @@ def at_most(
 
 
 def cluster_codes(split_by: Any) -> np.ndarray:
-    """A number for each row that rows of one author share; a row without one stands alone."""
+    """Give each author's rows one cluster number. A row without an author stands alone."""
     codes = read_categories(split_by, "split_by", limit=2**62).codes
     return np.where(codes < 0, -1 - np.arange(len(codes)), codes)

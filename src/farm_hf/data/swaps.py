@@ -53,7 +53,7 @@ _SENSES = {"her": ("his", "him"), "his": ("her", "hers")}
 
 
 def swap_words(texts: Iterable[str], pairs: Pairs = "gender") -> list[str]:
-    """Each text's twin, with the words of every pair exchanged in both directions.
+    """Write each text's twin, with the words of every pair exchanged in both directions.
 
     Whole words and phrases are swapped, in their case. In English text so are their regular
     plurals, and "a" or "an" is made to suit.
@@ -87,7 +87,7 @@ def swap_words(texts: Iterable[str], pairs: Pairs = "gender") -> list[str]:
 
 
 def checked_pairs(pairs: Pairs) -> list[tuple[str, str]]:
-    """The pairs as a list, without padding."""
+    """Validate the pairs, and return them as a list without padding."""
     if isinstance(pairs, str):
         if pairs != "gender":
             raise InputError(
@@ -141,7 +141,7 @@ def _plurals(pairs: list[tuple[str, str]]) -> list[tuple[str, str]]:
 
 
 def _has_english_plural(word: str) -> bool:
-    """That of a very short word is usually another word, as "his" is. Few end in a single s."""
+    """Whether to add a plural. That of a very short word is often another word, as "his" is."""
     is_latin = all(ord(letter) < 0x250 for letter in plain_spelling(word))
     return len(word) > 2 and is_latin and not re.search("[^su]s$", word)
 

@@ -47,11 +47,11 @@ class Vectors:
 
     @property
     def dtype(self) -> type:
-        """float64 if the source is, else float32."""
+        """The type to compute in: float64 if the source has it, and otherwise float32."""
         return np.float64 if getattr(self._source, "dtype", None) == np.float64 else np.float32
 
     def take(self, rows: np.ndarray | slice, dtype: type = np.float32) -> np.ndarray:
-        """A finite copy of the given rows."""
+        """Copy the given rows, and check that they are finite."""
         block: np.ndarray
         if self._column is None:
             block = np.array(self._source[rows], dtype=dtype, order="C")
@@ -66,7 +66,7 @@ class Vectors:
         return block
 
     def view(self, rows: slice) -> np.ndarray:
-        """The rows in `dtype`, unchecked, and not copied if that can be helped."""
+        """Return the rows in `dtype`, unchecked, and without a copy if possible."""
         if self._column is not None:
             return self.take(rows)
         return np.require(self._source[rows], self.dtype, ["C", "W", "A"])
@@ -79,7 +79,7 @@ class Vectors:
 
 
 def read_whole(source: Any, name: str = "X") -> np.ndarray:
-    """A checked copy in memory, in its own precision."""
+    """Read and check all vectors, in their own precision."""
     vectors = Vectors(source, name)
     return vectors.take(slice(None), vectors.dtype)
 
@@ -90,7 +90,7 @@ def changed(x: np.ndarray, twins: np.ndarray) -> np.ndarray:
 
 
 def moderate(x: np.ndarray) -> np.ndarray:
-    """`x`, scaled by a power of two if its squares would leave float32's range."""
+    """Scale `x` by a power of two if its squares would leave float32's range."""
     exponent = int(np.frexp(max(x.max(), -x.min()))[1])
     return np.ldexp(x, -exponent) if abs(exponent) > 16 else x
 
@@ -104,7 +104,7 @@ def may_be_packed(x: np.ndarray) -> bool:
 
 
 def unpack_bits(x: np.ndarray) -> np.ndarray:
-    """Bytes, signed or not, as eight coordinates of 0 and 1 each."""
+    """Unpack bytes, signed or not, into eight coordinates of 0 and 1 each."""
     if not ((x % 1 == 0).all() and -128 <= x.min() <= x.max() <= 255):
         raise InputError(
             f"Packed bits are whole numbers from 0 to 255 or from -128 to 127, but the vectors "

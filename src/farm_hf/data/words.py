@@ -30,7 +30,7 @@ _SENTENCE_END = regex.compile(r"(?r)(?:\A|[.!?])\s*\Z")
 
 
 def plain_spelling(word: str) -> str:
-    """With single spaces, and one kind of apostrophe."""
+    """Normalise a word to single spaces and one kind of apostrophe."""
     return regex.sub(f"[{_APOSTROPHES}]", "'", " ".join(word.split()))
 
 
@@ -57,12 +57,12 @@ def _pattern_of(word: str) -> str:
 
 
 def spellings_of(word: str) -> list[str]:
-    """An accent may be one character or two."""
+    """List a word's spellings, since an accent may be one character or two."""
     return [unicodedata.normalize(form, word) for form in ("NFC", "NFD")]
 
 
 def may_be_english(text: str) -> bool:
-    """By its commonest words. A text without any counts as English."""
+    """Whether a text's commonest words are English. A text without any counts as English."""
     return sum(_LANGUAGE.get(word, 0) for word in regex.findall(r"\w+", text.lower())) >= 0
 
 
@@ -71,7 +71,7 @@ def opens_sentence(text: str, place: int) -> bool:
 
 
 def with_article_for(before: str, word: str) -> str:
-    """`before`, with a final "a" or "an" made to suit the `word` that follows."""
+    """Make a final "a" or "an" of `before` suit the `word` that follows."""
     found = _ARTICLE.match(before)
     # A capital A within a sentence is a name, as in "plan A".
     if not found or (found[1] == "A" and not opens_sentence(before, found.start())):

@@ -21,7 +21,7 @@ TASKS: dict[str, type[Task]] = {
 def read_task(
     labels: Any, predictions: list[Any], regression: bool = False, same_names: bool = False
 ) -> Task:
-    """Labels and up to two sets of predictions, any of them None, in one coding.
+    """Read labels and up to two sets of predictions, any of them None, into one coding.
 
     `same_names` vouches that both were named from one list, such as a model's own.
     """

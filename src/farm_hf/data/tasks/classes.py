@@ -92,7 +92,7 @@ class Classes(Task):
         return Attribute("keep", self.classes, self.labels)
 
     def row_skill(self, predictions: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """Centred within each label, because how many rows have a label is no doing of a model."""
+        """Each row's skill, centred within its label, since no model decides a label's size."""
         skill = super().row_skill(predictions, weights)
         sizes = np.bincount(self.labels, weights)
         by_label = np.bincount(self.labels, skill * weights) / np.maximum(sizes, 1e-300)
@@ -116,7 +116,7 @@ class Classes(Task):
 
 
 def class_spellings(array: np.ndarray, names: list[str] | None) -> np.ndarray:
-    """True is class 1, and a `ClassLabel`'s number is its name."""
+    """Rewrite True as the class 1, and a `ClassLabel`'s numbers as its names."""
 
     def convert(value: Any) -> Any:
         if isinstance(value, (int, np.integer, np.bool_)):
@@ -127,7 +127,7 @@ def class_spellings(array: np.ndarray, names: list[str] | None) -> np.ndarray:
 
 
 def _as_numbers(values: np.ndarray) -> np.ndarray:
-    """A file's "1.0" and "True" as 1, where the class 1 is also written another way."""
+    """Read "1.0" and "True" as 1, if the class 1 is also written another way."""
     meanings: dict[Any, list[Any]] = {}
     for value in {value for value in values if isinstance(value, (str, int, float))}:
         text = str(value).strip().casefold()

@@ -16,9 +16,10 @@ _FEWEST_IN_CELL = 10
 
 @dataclass(frozen=True)
 class Data:
-    """`inputs` hold a text or a vector for each row. `task` has the labels and any predictions.
+    """Validated rows with their groups, weights, labels and any predictions.
 
-    Rows with one number in `clusters` are not independent, as those of one author are not.
+    `inputs` hold a text or a vector for each row. Rows with one number in `clusters` are
+    not independent, such as those of one author.
     """
 
     attributes: list[Attribute]
@@ -40,12 +41,12 @@ class Data:
         )
 
     def answered(self, *predictions: np.ndarray) -> "Data":
-        """These rows with coded predictions: the new model's, and then any original's."""
+        """Attach coded predictions: the new model's, and then any original's."""
         assert self.task is not None
         return replace(self, task=replace(self.task, predictions=predictions))
 
     def split(self, seed: int, test: float | np.ndarray, kept: Task | None = None) -> Split:
-        """Every part keeps the groups' shares. A `kept` label sets validation rows aside."""
+        """Split the rows, stratified by group. With a `kept` label, some are validation rows."""
         groups = strata_to_split(self.attributes, len(self))
         if kept is None:
             return split_rows(groups, self.clusters, seed, test)

@@ -19,7 +19,7 @@ def require_one_class_each(task: Task, column: str) -> None:
 
 
 def class_names(config: Any) -> tuple[str, ...]:
-    """Of a model that picks one class for each row."""
+    """The class names of a model that picks one class for each row."""
     if task_of(config) is not Classes:
         raise InputError(
             "A decision rule needs a model that picks one of two or more classes for each row. "
@@ -37,7 +37,7 @@ def has_class_numbers(task: Task | None, config: Any) -> bool:
 
 
 def in_model_order(task: Task, config: Any) -> Task:
-    """`task` under the model's classes. Its labels are their names, or else their numbers."""
+    """Recode a task to the model's classes. Its labels are their names, or their numbers."""
     names = class_names(config)
     keys = [group_key(name) for name in task.classes]
     by_name = [group_key(name) for name in names]

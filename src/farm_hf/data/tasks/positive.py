@@ -15,7 +15,7 @@ _USUAL |= {"selected", "hired", "approved", "accepted"}
 
 
 def with_positive(task: Task, positive: Any) -> Task:
-    """`task` with its positive classes. Of two classes that do not say, the rarer is assumed."""
+    """Set the positive classes. Of two classes whose names do not say, the rarer is taken."""
     if positive is not None:
         if task.gaps != "rates":
             raise InputError("A regression has no positive class. Leave out --positive.")
@@ -41,7 +41,7 @@ def usual_positive(classes: tuple[str, ...]) -> tuple[int, ...]:
 
 
 def named_classes(classes: tuple[str, ...], positive: Any) -> tuple[int, ...]:
-    """The places of one class, of a list of them, or of several with commas between."""
+    """Find the indices of one class, of a list of them, or of several with commas between."""
     keys = [group_key(name) for name in classes]
 
     def place(value: Any) -> int | None:

@@ -52,7 +52,7 @@ class Regression(Task):
         return np.nan_to_num(self.labels - np.nanmean(self.labels))[:, None].astype(np.float32)
 
     def within(self) -> Attribute:
-        """Up to ten bins, so that little of the quantity is left to vary within one."""
+        """Cut the labels into up to ten bins, so that they vary little within each."""
         return read_continuous(self.labels, "keep", int(np.clip(len(self.labels) // 100, 4, 10)))
 
     def learn(self, learner: Learner, x: np.ndarray, y: np.ndarray, new: np.ndarray) -> np.ndarray:

@@ -18,7 +18,7 @@ from .positive import named_classes, usual_positive, with_positive
 def read_scored_task(
     labels: Any, predictions: list[Any], regression: bool, threshold: float | None, positive: Any
 ) -> Task:
-    """As `read_task`, but the predictions may be scores: one a row, or one for each class."""
+    """Read a task whose predictions may be scores: one a row, or one for each class."""
     given = [cells(column, "predictions") for column in predictions if column is not None]
     if threshold is not None and (regression or not given):
         raise InputError("A threshold turns scores into classes. Pass scores, and no regression.")
@@ -41,7 +41,7 @@ def read_scored_task(
 
 
 def with_logits(task: Task, logits: list[np.ndarray], config: Any) -> Task:
-    """`task` with a model's logits as its scores, if the model has one for each of its classes."""
+    """Attach a model's logits as the scores, if it has one for each of the task's classes."""
     if task.gaps != "rates" or not all(np.isfinite(table).all() for table in logits):
         return task
     if task.predictions[0].ndim == 2:
@@ -87,7 +87,7 @@ def _by_threshold(
 
 
 def _as_binary(task: Task, positive: Any) -> Task:
-    """The two classes that one score decides between: the positive ones, and all others."""
+    """Merge the classes into the two that one score decides: the positive, and all others."""
     assert task.labels is not None
     classes = task.classes
     if len(classes) < 2 or (len(classes) > 2 and positive is None):
@@ -129,7 +129,7 @@ def _by_largest(
 
 
 def _column_names(task: Task | None, labels: Any, count: int) -> list[str]:
-    """A `ClassLabel`'s names, else the columns' numbers, else the labels in their order."""
+    """Name the columns of scores by a `ClassLabel`, by their numbers, or by the labels."""
     names = getattr(getattr(labels, "features", None), "names", None)
     numbers = [str(j) for j in range(count)]
     if not names:

@@ -1,4 +1,4 @@
-"""What every kind of task offers."""
+"""The base class of the kinds of task."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -66,7 +66,7 @@ class Task(ABC):
         """Refuse test labels that a model could not have learned from the training rows."""
 
     def predict(self, x: np.ndarray, new: np.ndarray, learner: Learner = LINEAR) -> np.ndarray:
-        """The answers for `new` of a model that learned these labels from the shuffled rows `x`."""
+        """Fit a model to these labels on the shuffled rows `x`, and predict the rows `new`."""
         assert self.labels is not None
         mean = x.mean(0, dtype=np.float64)
         spread = (x - mean).std() or 1
@@ -74,17 +74,17 @@ class Task(ABC):
         return self.learn(learner, x, self.labels, new)
 
     def indicators(self, values: np.ndarray) -> np.ndarray:
-        """(n, classes) booleans."""
+        """Encode answers as (n, classes) booleans."""
         return values if values.ndim == 2 else values[:, None] == np.arange(len(self.classes))
 
     def outcomes(self) -> dict[str, list[int]]:
-        """What rates are reported for, by name: the positive classes as one, or else each class."""
+        """The outcomes that rates are reported for: the positive classes, or else each class."""
         if self.positive:
             return {" or ".join(self.classes[j] for j in self.positive): list(self.positive)}
         return {name: [j] for j, name in enumerate(self.classes)}
 
     def outcome_indicators(self, values: np.ndarray) -> np.ndarray:
-        """(n, outcomes) booleans."""
+        """Encode answers as (n, outcomes) booleans."""
         table = self.indicators(values)
         return table[:, list(self.positive)].max(1, keepdims=True) if self.positive else table
 
@@ -102,7 +102,7 @@ class Task(ABC):
         return (labels + 1) % len(self.classes)
 
     def named(self, values: np.ndarray) -> np.ndarray:
-        """Coded answers as a user would write them."""
+        """Decode answers into the user's own names."""
         return values
 
     def targets(self) -> np.ndarray:
@@ -163,9 +163,9 @@ class Task(ABC):
     @classmethod
     @abstractmethod
     def decisions(cls, logits: np.ndarray, labels: Any, config: Any) -> tuple[Any, np.ndarray]:
-        """A model's labels and predictions as `audit` takes them."""
+        """Turn a model's labels and logits into labels and predictions for `audit`."""
 
     @classmethod
     @abstractmethod
     def strata(cls, labels: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-        """From all training labels, a map of a batch's, (n, columns), to codes; -1 is unknown."""
+        """Fit a function that codes a batch's labels, (n, columns), as strata; -1 is unknown."""
