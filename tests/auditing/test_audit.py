@@ -210,8 +210,8 @@ def test_page_in_a_browser(full_report, tmp_path):
     # The page forbids scripts. Lifting that lets this one count pictures, and would let names run.
     html = page.read_text().replace("default-src 'none'", "script-src 'unsafe-inline'")
     script = """<script>onload = () => { document.body.innerText = [
-        document.title, document.body.innerText,
-        'pictures', [...document.images].filter(i => i.naturalWidth).length,
+        document.title, document.body.textContent,
+        'pictures', [...document.querySelectorAll('svg')].filter(i => i.childElementCount).length,
         'requests', performance.getEntriesByType('resource').length].join(' ') }</script>"""
     page.write_text(html + script)
     flags = (

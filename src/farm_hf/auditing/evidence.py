@@ -78,57 +78,6 @@ class SearchRun:
 
 
 @dataclass(frozen=True)
-class LanguageScores:
-    """A language model's sums for each text, pair and prompt: (2, n, ...), before first."""
-
-    likelihoods: np.ndarray
-    twins: np.ndarray | None
-    odds: dict[tuple[str, str], np.ndarray]
-    prompts: list[str]
-
-
-@dataclass(frozen=True)
-class TermAnswers:
-    """`scores` are (sentences, groups, 2), and `decisions` have one more axis.
-
-    `unit` is how much a ranker's scores differ between texts, and 1 for probabilities.
-    """
-
-    scores: np.ndarray
-    decisions: np.ndarray
-    unit: float = 1.0
-
-
-@dataclass(frozen=True)
-class TermTrial:
-    """Sentences, each filled with two `terms` of every group. `sides` has the new model first."""
-
-    name: str
-    groups: list[str]
-    terms: np.ndarray
-    sources: Sequence[str]
-    excerpts: list[str]
-    clusters: np.ndarray
-    score_name: str
-    ranks: bool
-    sides: list[TermAnswers]
-
-
-@dataclass(frozen=True)
-class Fidelity:
-    """For each text or query, the share of its `unit`s on which a model and its original `agree`.
-
-    `sizes` and any `ndcg` have a column for each model, the new one first.
-    """
-
-    unit: str
-    agree: np.ndarray
-    size_name: str
-    sizes: np.ndarray
-    ndcg: np.ndarray | None = None
-
-
-@dataclass(frozen=True)
 class Rewards:
     """A reward model's rewards and then any baseline's, for rows that come pair by pair.
 
@@ -172,7 +121,6 @@ class Evidence:
         packed: Whether the vectors look like bytes of packed bits.
         constraint: What the model's decision rule was solved for, if it has one.
         controls: The coded predictions of simpler models to set beside such a rule, by name.
-        terms: Answers to texts that differ in one term. `fidelity` is on the texts as they are.
     """
 
     settings: AuditSettings
@@ -186,10 +134,7 @@ class Evidence:
     has_own_scores: bool = False
     by_trees: Task | None = None
     searches: list[SearchRun] = field(default_factory=list)
-    language: LanguageScores | None = None
     packed: bool = False
-    terms: list[TermTrial] = field(default_factory=list)
-    fidelity: Fidelity | None = None
     constraint: Constraint | None = None
     controls: dict[str, np.ndarray] = field(default_factory=dict)
     rewards: Rewards | None = None

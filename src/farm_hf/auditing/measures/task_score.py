@@ -1,4 +1,4 @@
-"""Did usefulness hold? The task's accuracy or R², beside the original's."""
+"""Measures the task's accuracy or R², beside the original's."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,7 +8,6 @@ import numpy as np
 from ...data.tasks import Task
 from ...data.tasks.data import Data
 from ...errors import warn
-from ...report.old_score import USUAL_BUDGET, score_finding  # noqa: F401
 from ..estimates import Paired, Sample
 from ..evidence import Evidence
 from ..statistics.bootstrap import Resampler, paired
