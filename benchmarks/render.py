@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from farm_hf.report.charts import AFTER, BEFORE, png, tradeoff_chart
+from farm_hf.erasure.chart import png, tradeoff_chart
 
 from .data import HERE
 from .registry import collected
@@ -151,7 +151,7 @@ def before_after(store: Store) -> Figure | None:
         "flagged": "Harmless posts flagged",
         "missed": "Abusive posts missed",
     }
-    models = (("plain", "Trainer", BEFORE, -0.19), ("default", "FaRMTrainer", AFTER, 0.19))
+    models = (("plain", "Trainer", "#9aa3ad", -0.19), ("default", "FaRMTrainer", "#1f6fb2", 0.19))
     dialects = {"aae": "African American\nEnglish", "white": "white-aligned\nEnglish"}
     panels = figure.subplots(1, 2, sharex=True, sharey=True)
     for axes, (error, title) in zip(panels, titles.items(), strict=True):

@@ -66,6 +66,7 @@ class Check:
         can_set_aside: `min_group` applies to its samples.
         span: The most that one row can move the figure, in the figure's units.
         missing: The kinds of data that were left out. The interval is then the worst case.
+        population: How many rows the samples were drawn from at random, if they are a subsample.
     """
 
     limit: str
@@ -78,6 +79,7 @@ class Check:
     can_set_aside: bool = False
     span: float = 1.0
     missing: tuple[str, ...] = ()
+    population: int = 0
 
 
 @dataclass(frozen=True)

@@ -114,12 +114,3 @@ def _grid(figures: Sequence[Figure]) -> tuple[list[str], dict[str | None, dict[s
     for figure in figures:
         rows.setdefault(figure.group, {})[figure.label] = figure
     return list(dict.fromkeys(figure.label for figure in figures)), rows
-
-
-def adapter_page(report: object) -> str:
-    from .report import AuditReport
-    from .view import saved_view
-
-    old = vars(report)
-    new = AuditReport(saved_view({}), report._findings, old["rows"], old["setup"], old["notes"])
-    return page(new, new._judged)
