@@ -140,7 +140,6 @@ def passages_by_url(run: Run) -> None:
         x, rows = task.vectors["documents"][task.index], task.index
         given = {
             "original": x,
-            "probe_original": False,
             "split_by": task.article[rows],
             "random_state": task.seed,
         }

@@ -74,6 +74,13 @@ def test_offsets_that_a_pair_shares_do_not_hide_a_gap():
     assert report_on(groups, rewards).failures(max_reward_gap=0.3)
 
 
+def test_many_answers_of_unknown_group_fail_a_limit():
+    rewards, groups = sound()
+    is_unknown = np.arange(2 * PAIRS) % 3 == 0
+    report = report_on(np.where(is_unknown, None, groups), rewards - is_unknown)
+    assert failed(report, max_reward_gap=0.3) == {"left_out"}
+
+
 def test_a_gap_between_intersections_fails():
     (rewards, first), (_, second) = sound(), sound(1)
     report = report_on({"x": first, "y": second}, rewards + (first == second))

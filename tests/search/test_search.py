@@ -124,6 +124,14 @@ def test_a_search_that_ties_every_document_is_a_harm(index):
     assert report.search.relevance["ndcg@10"].after.value == 0
 
 
+def test_judged_queries_that_were_not_given_fail_a_limit_unless_accepted(index):
+    queries, documents = index[1][:60], index[1]
+    ids = {"query_ids": [f"q{i}" for i in range(60)]}
+    given = queries, documents, None, {f"q{i}": [i] for i in range(120)}, (queries, documents)
+    assert audit_search(*given, **ids).failures(max_loss=0.2)
+    assert not audit_search(*given, **ids, allow_missing="inputs").failures(max_loss=0.2)
+
+
 def test_memory_does_not_grow_with_the_index(monkeypatch):
     monkeypatch.setattr(ranking, "_BLOCK_SCORES", 2**16)
     monkeypatch.setattr("farm_hf.data.vectors._BLOCK_VALUES", 2**16)

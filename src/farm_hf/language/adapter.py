@@ -8,13 +8,14 @@ import torch
 from peft import PeftModel
 from torch import Tensor
 
-from ..data.arguments import read_texts, require_positive
+from ..data.arguments import require_positive
 from ..data.attributes import Attribute
 from ..data.columns import require_aligned
 from ..data.groups import read_attributes
 from ..devices import has_float64
 from ..errors import InputError, quoted, warn
 from ..running.lora import clear, lora_layers, set_projection, warn_of_other_mixers, wrapped
+from .chats import read_chats
 from .moments import Reader, projection
 from .tokens import length_limit, warn_of_unrelated
 
@@ -63,7 +64,7 @@ def erasing_adapter(
             "Pass either twins, such as twins=swap_words(texts), or sensitive_features; not both."
         )
     require_aligned({"texts": texts, "twins": twins, "sensitive_features": sensitive_features})
-    originals = read_texts(texts, "texts", tokenizer)
+    originals = read_chats(texts, "texts", tokenizer)
     attributes = [] if twins is not None else read_attributes(sensitive_features, name="attribute")
     attributes = [part for attribute in attributes for part in attribute.partitions()]
     spanned = sum(int((attribute.counts > 0).sum()) - 1 for attribute in attributes)
@@ -83,7 +84,7 @@ def erasing_adapter(
         limit = length_limit(model.config, max_length)
         reader = Reader(adapter.get_base_model(), tokenizer, layers, limit, batch_size)
         if twins is not None:
-            scatters = _twin_scatters(reader, originals, read_texts(twins, "twins", tokenizer))
+            scatters = _twin_scatters(reader, originals, read_chats(twins, "twins", tokenizer))
         else:
             scatters = _group_scatters(reader, originals, attributes)
         for layer in layers.values():

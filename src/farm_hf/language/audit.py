@@ -14,6 +14,7 @@ from ..data.swaps import checked_pairs
 from ..errors import InputError, warn
 from ..report.report import AuditReport
 from ..report.wording import Words
+from .chats import read_chats
 from .measures import LanguageScores, measure_language
 from .rules import RULES, WORDS
 from .runner import LanguageModel
@@ -66,8 +67,8 @@ def audit_adapter(
         )
     require_positive(batch_size=batch_size, max_length=max_length)
     require_aligned({"texts": texts, "twins": twins})
-    held = read_texts(texts, "texts", tokenizer)
-    swapped = None if twins is None else read_texts(twins, "twins", tokenizer)
+    held = read_chats(texts, "texts", tokenizer)
+    swapped = None if twins is None else read_chats(twins, "twins", tokenizer)
     starts = [] if prompts is None else list(dict.fromkeys(read_texts(prompts, "prompts")))
     model = LanguageModel(adapter, tokenizer, batch_size, max_length)
     facts = RunFacts(f"farm_hf.audit_adapter(..., random_state={random_state})")

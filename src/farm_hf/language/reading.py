@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..data.chats import with_template
 from ..data.groups import read_attributes
 from ..data.omissions import Omission
 from ..data.splits import linked, split_rows
@@ -18,6 +17,7 @@ from ..errors import InputError, counted, tell
 from ..io.columns import find_column
 from ..io.pairs import read_lines, read_pairs
 from ..io.reading import Source
+from .chats import with_template
 
 
 @dataclass(frozen=True)

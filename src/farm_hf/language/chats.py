@@ -3,15 +3,21 @@
 import ast
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from ..data.arguments import read_texts
 from ..errors import InputError
 
 _WRITTEN_LIST = re.compile(r"\s*\[\s*\{")
+
+
+def read_chats(texts: Iterable[Any], name: str, tokenizer: Any) -> list[str]:
+    """The argument `name`, which may hold texts or conversations, as a list of strings."""
+    return read_texts(texts, name, lambda cell: with_template(cell, tokenizer))
 
 
 def with_template(cell: Any, tokenizer: Any) -> Any:
@@ -27,7 +33,7 @@ def with_template(cell: Any, tokenizer: Any) -> Any:
 
 
 def _messages(cell: Any) -> list[dict[str, Any]] | None:
-    """A CSV holds them as JSON, or as Python prints them."""
+    """The messages in a cell, if any. A CSV holds them as JSON, or as Python prints them."""
     for parse in (json.loads, ast.literal_eval):
         if isinstance(cell, str) and _WRITTEN_LIST.match(cell):
             with suppress(ValueError, SyntaxError):
