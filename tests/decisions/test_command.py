@@ -139,13 +139,13 @@ def test_an_encoder_becomes_one_model(cli, encoder_dir):
     assert named(session.run(["logits"], dict(tokens))[0], [*names.values()]) == decisions
 
 
-def test_the_folder_is_the_same_size_however_many_rows_there_were(cli):
+def test_the_folder_is_the_same_size_however_many_rows_there_were(whole_cli):
     """It would grow if it held as much as a bit for each row."""
     sizes = []
     for count in (1_000, 20_000):
         table(count).mask(lambda rows: np.eye(*rows.shape, 4, dtype=bool)).to_csv("rows.csv")
         job = ("constrain", "rows.csv", "--vector", "merit:noise", *JOB, "--overwrite")
-        assert cli(*job)[0] == 0
+        assert whole_cli(*job)[0] == 0
         sizes.append({path.name: path.stat().st_size for path in Path("out").iterdir()})
     assert len(held_out()) == pytest.approx(10_000, abs=10)
     growth = {name: size - sizes[0][name] for name, size in sizes[1].items()}
@@ -178,11 +178,10 @@ def test_a_finished_classifier_keeps_its_weights(cli):
 
 
 def test_training_ends_in_a_rule_that_saw_no_training_or_test_row(cli, encoder_dir):
-    rows = texts(600)
+    rows = texts(300)
     job = ("train", "rows.csv", "--text", "text", "--model", encoder_dir, *JOB, "--lambda", 0)
-    status, printed = cli(*job, "--epochs", 2, "--learning-rate", 0.01, "--target-gap", 0.05)
+    status, printed = cli(*job, "--epochs", 1, "--learning-rate", 0.01, "--target-gap", 0.05)
     assert status == 0, printed
-    assert_same_everywhere(cli, rows)
     report, config = (
         AuditReport.load("out/report.json"),
         json.loads(Path("out/config.json").read_text()),

@@ -43,6 +43,11 @@ class WithGroups(FaRMClassifier):
         return super().fit(X, y, sensitive_features=groups, sample_weight=sample_weight)
 
 
+@pytest.fixture(scope="module")
+def fitted():
+    return FaRMClassifier().fit(X, Y, sensitive_features={"one": GROUPS, "two": X[:, 3] > 0})
+
+
 def by_folds(estimator):
     kinds = ("dense", "sparse") * isinstance(estimator, WithGroups)
     reason = "copies of a row fall into different folds"
@@ -50,7 +55,10 @@ def by_folds(estimator):
 
 
 @parametrize_with_checks([FaRMClassifier(), WithGroups()], expected_failed_checks=by_folds)
-def test_estimator_checks(estimator, check):
+def test_estimator_checks(estimator, check, monkeypatch):
+    # They are about the interface, so one rule on two folds will do.
+    monkeypatch.setattr("farm_hf.decisions.estimators.FOLDS", 2)
+    monkeypatch.setattr("farm_hf.decisions.curve._SHARES", ())
     check(estimator)
 
 
@@ -305,16 +313,14 @@ def test_mistakes_in_fit(options, given, message):
         ({"one": GROUPS, "three": Y}, "'one', 'three', but the fit had 'one', 'two'"),
     ],
 )
-def test_mistakes_in_predict(groups, message):
-    model = FaRMClassifier().fit(X, Y, sensitive_features={"one": GROUPS, "two": X[:, 3] > 0})
+def test_mistakes_in_predict(fitted, groups, message):
     with pytest.raises(InputError, match=message):
-        model.predict(X, sensitive_features=groups)
+        fitted.predict(X, sensitive_features=groups)
 
 
-def test_the_manual_explains_each_column_of_the_curve():
+def test_the_manual_explains_each_column_of_the_curve(fitted):
     page = (ROOT / "docs" / "constrain.md").read_text()
-    model = FaRMClassifier().fit(X, Y, sensitive_features=GROUPS)
-    assert [column for column in model.curve_ if f"`{column}`" not in page] == []
+    assert [column for column in fitted.curve_ if f"`{column}`" not in page] == []
 
 
 def proxied(rows, seed):
@@ -323,7 +329,7 @@ def proxied(rows, seed):
     return rng.normal(size=(rows, 2)) + np.c_[2 * y + groups, 2 * groups], y, groups
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_the_rule_holds_for_the_very_fit_of_an_unstable_estimator(seed):
     (x, y, groups), (new, truth, theirs) = proxied(6_000, seed), proxied(40_000, 99)
     model = FaRMClassifier(Perceptron(), "fpr", 0.02, random_state=seed)

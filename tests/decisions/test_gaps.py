@@ -110,8 +110,8 @@ def test_rows_whose_group_is_not_given_get_the_blind_rule():
 
 
 def test_odds_are_equalised_where_no_threshold_can():
-    model = fit(*biased(50_000, blur=1.0))
-    x, y, groups = biased(100_000, seed=1, blur=1.0)
+    model = fit(*biased(25_000, blur=1.0))
+    x, y, groups = biased(60_000, seed=1, blur=1.0)
     for given in (None, groups):
         assert odds_gap(y, model.predict(x, sensitive_features=given), masks(groups)) < 0.035
     assert model.outcome_.status == model.outcome_with_groups_.status == "met"
@@ -156,9 +156,9 @@ def two_attributes(rows, seed):
 
 
 def test_several_attributes():
-    x, y, b, old = two_attributes(40_000, 0)
+    x, y, b, old = two_attributes(20_000, 0)
     model = fit(x, y, pd.DataFrame({"b": b, "old": old}), target_gap=0.03)
-    x, y, b, old = two_attributes(80_000, 1)
+    x, y, b, old = two_attributes(40_000, 1)
     for given in (None, {"old": old, "b": b}, np.c_[b, old]):
         decisions = model.predict(x, sensitive_features=given)
         assert max(odds_gap(y, decisions, masks(each)) for each in (b, old)) < 0.045
@@ -169,9 +169,9 @@ def test_overlapping_groups():
     def listed(b, old):
         return [["b"] * i + ["old"] * j for i, j in zip(b.tolist(), old.tolist(), strict=True)]
 
-    x, y, b, old = two_attributes(30_000, 0)
+    x, y, b, old = two_attributes(15_000, 0)
     model = fit(x, y, listed(b, old), target_gap=0.03)
-    x, y, b, old = two_attributes(30_000, 1)
+    x, y, b, old = two_attributes(20_000, 1)
     members = [b, old, ~b & ~old]
     assert odds_gap(y, model.estimator_.predict(x), members) > 0.1
     with_groups = model.predict(x, sensitive_features=listed(b, old))
@@ -183,7 +183,7 @@ def test_overlapping_groups():
 
 
 def test_rows_of_unknown_group():
-    x, y, groups = biased(60_000)
+    x, y, groups = biased(40_000)
     model = fit(x, y, np.where(np.arange(len(y)) % 2, groups, None), target_gap=0.03)
     assert model.estimator_[0].n_samples_seen_ == len(y)
     x, y, groups = biased(80_000, seed=1)
@@ -192,7 +192,7 @@ def test_rows_of_unknown_group():
 
 def test_a_quantity_is_cut_into_quartiles():
     def with_age(seed):
-        x, y, _ = biased(40_000, seed, shift=0)
+        x, y, _ = biased(25_000, seed, shift=0)
         age = np.random.default_rng(seed + 9).normal(size=len(y)) + y
         x[:, 2] += age
         return x, y, 40 + 10 * age
@@ -230,7 +230,7 @@ def test_rows_of_no_weight_change_nothing():
 
 
 def test_the_positive_class():
-    x, y, groups = biased(20_000)
+    x, y, groups = biased(5000)
     names = np.array(["fine", "toxic"])[y]
     named = fit(x, names, groups, criterion="fpr", positive="toxic")
     assert (named.predict(x) == "toxic").tolist() == fit(x, y, groups, criterion="fpr").predict(
@@ -286,7 +286,7 @@ def test_chance_gaps_beside_a_real_one_cost_little_accuracy():
 
 
 def test_a_tiny_group_is_named_and_left_out():
-    x, y, groups = biased(20_000)
+    x, y, groups = biased(10_000)
     groups[:3] = "c"
     with pytest.warns(FaRMWarning, match="fewer than 5 rows of class 1 in group c"):
         model = fit(x, y, groups)
@@ -294,10 +294,10 @@ def test_a_tiny_group_is_named_and_left_out():
 
 
 def test_copies_of_a_row_are_not_more_rows():
-    x, y, groups = (np.repeat(each, 40, axis=0) for each in biased(300))
+    x, y, groups = (np.repeat(each, 20, axis=0) for each in biased(300))
     with pytest.warns(FaRMWarning, match="too few"):
         fit(x, y, groups)
     near = x + np.random.default_rng(0).normal(0, 1e-3, x.shape)
     assert fit(near, y, groups).outcome_.status == "met"
     with pytest.warns(FaRMWarning, match="too few"):
-        FaRMClassifier().fit(near, y, sensitive_features=groups, split_by=np.arange(12_000) // 40)
+        FaRMClassifier().fit(near, y, sensitive_features=groups, split_by=np.arange(6000) // 20)

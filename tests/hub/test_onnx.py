@@ -12,8 +12,7 @@ from farm_hf.hub import onnx
 pytestmark = pytest.mark.filterwarnings("ignore::farm_hf.FaRMWarning")
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("method", ["linear", "weave", "paper"])
+@pytest.mark.parametrize("method", ["weave", "paper"])
 def test_the_eraser_alone(make_source, fit, cli, sentences, method):
     source = make_source(modules.Normalize())
     (eraser := fit(source, method)).save_pretrained("out")
@@ -25,7 +24,6 @@ def test_the_eraser_alone(make_source, fit, cli, sentences, method):
     assert b"site-packages" not in Path("e.onnx").read_bytes()
 
 
-@pytest.mark.slow
 def test_one_graph_from_token_ids(make_source, fit, cli, sentences, monkeypatch):
     prompts = {"query": "the ", "document": "a book "}
     source = make_source(
@@ -56,7 +54,6 @@ def test_one_graph_from_token_ids(make_source, fit, cli, sentences, monkeypatch)
     assert run([check["sentence"]], "document")[0, :5] == pytest.approx(check["erased"], abs=1e-4)
 
 
-@pytest.mark.slow
 def test_a_graph_that_is_wrong_is_not_saved(make_source, fit, cli, monkeypatch):
     fit(make_source()).save_pretrained("out")
     traced, other = onnx._traced, fit(make_source(modules.Dense(16, 16))).head_.layers

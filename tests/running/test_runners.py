@@ -75,12 +75,11 @@ def test_half_precision_is_used_only_where_the_hardware_has_it(encoder_dir, monk
         np.testing.assert_allclose(vectors, exact, atol=0.05)
 
 
-@pytest.mark.slow
 def test_fitting_is_in_half_precision_and_apply_is_not(cli, encoder_dir, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(runner, "has_bfloat16", lambda device: True)
     pd.DataFrame(make_sentences(120)).to_csv("rows.csv")
-    erase = f"erase rows.csv --text text --protected gender --model {encoder_dir} --epochs 1"
+    erase = f"erase rows.csv --text text --protected gender --model {encoder_dir} --method linear"
     for flags, expected in (
         ("--output half", "bfloat16"),
         ("--no-half-precision --output full", None),
