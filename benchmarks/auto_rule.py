@@ -13,9 +13,9 @@ import pandas as pd
 from sklearn.datasets import load_digits
 
 from farm_hf import FaRMEraser, tpr_gap
-from farm_hf.auditing.figures import StrengthChoice
 from farm_hf.data.tasks import read_task
-from farm_hf.erasure import budget, eraser
+from farm_hf.erasure import eraser
+from farm_hf.erasure.budget import STRENGTHS, TRIAL_EFFORT, Budget, StrengthChoice, Trial
 from farm_hf.erasure.fitting import Fitted, Method
 from farm_hf.erasure.job import Job
 
@@ -82,39 +82,40 @@ SETS: dict[str, Callable[[int], Split]] = {
 }
 
 
-def _by_score_alone(job: Job, fit: Any, validations: list, max_loss: float) -> StrengthChoice:
-    """The second release's rule: no allowance for noise, no look at gaps, and one longer fit."""
-    judge, weights = budget._Judge(validations, max_loss), job.weights.copy()
-    weights[validations[0].left_out] = 0
+def _by_score_alone(job: Job, fit: Any, budget: Budget) -> StrengthChoice:
+    """Choose with no allowance for noise, no look at gaps, and one longer fit."""
+    job, trials = budget.without_scored_rows(job), dict[float, Trial]()
 
-    def score(strength: float, effort: float) -> float:
-        return judge.trial(fit(replace(job, weights=weights, effort=effort), strength)).score
+    def attempt(strength: float, effort: float) -> None:
+        trials[strength] = budget.trial(fit(replace(job, effort=effort), strength))
 
-    def strongest() -> float:
-        return max((each for each in scores if scores[each] >= judge.floor), default=0.0)
+    def passing() -> list[float]:
+        return [strength for strength, trial in trials.items() if trial.score >= trial.floor]
 
-    scores: dict[float, float] = {}
-    for strength in budget.STRENGTHS:
-        scores[strength] = score(strength, budget._TRIAL_EFFORT)
-        if len(scores) > 2 and max(list(scores.values())[-2:]) < judge.floor:
+    for strength in STRENGTHS:
+        attempt(strength, TRIAL_EFFORT)
+        if len(trials) > 2 and not set(list(trials)[-2:]) & set(passing()):
             break
-    if pick := strongest():
-        scores[pick] = score(pick, min(1, pick))
-    tried, is_within = (list(scores), list(scores.values())), scores[strongest()] >= judge.floor
-    return StrengthChoice(judge.metric, judge.original, max_loss, *tried, strongest(), is_within)
+    if pick := max(passing(), default=0.0):
+        attempt(pick, min(1, pick))
+    tried = list(trials), [trial.score for trial in trials.values()]
+    chosen, first = max(passing(), default=0.0), trials[0]
+    return StrengthChoice(
+        first.metric, first.original, budget.max_loss, *tried, chosen, chosen in passing()
+    )
 
 
 @contextmanager
 def _sharing_fits() -> Iterator[None]:
     """The rules ask for many of the same seeded fits, which are made once."""
     made: dict[tuple, Fitted] = {}
-    fit_apart = Method.fit_apart
+    fit_isolated = Method.fit_isolated
 
     def once(method: Method, job: Job) -> Fitted:
         key = method, job.effort, bool(job.weights.all())
-        return made.get(key) or made.setdefault(key, fit_apart(method, job))
+        return made.get(key) or made.setdefault(key, fit_isolated(method, job))
 
-    with patch.object(Method, "fit_apart", once):
+    with patch.object(Method, "fit_isolated", once):
         yield
 
 
@@ -138,14 +139,14 @@ def by_rule(split: Split, seed: int) -> dict[str, dict[str, float]]:
             by_score = fitted("auto")
         erasers = dict(zip(_RULES, (fitted(0), by_score, fitted("auto")), strict=True))
     found = {rule: tested(each.transform(x)) for rule, each in erasers.items()}
-    original, gentlest_gap = tested(x)[0], found["strength 0"][1]
+    original, weakest_gap = tested(x)[0], found["strength 0"][1]
     return {
         rule: {
             "strength": float(erasers[rule].strength_),
             "lost": float(1 - accuracy / original),
             "tpr_gap_rms": gap,
             "over_budget": float(1 - accuracy / original > _BUDGET),
-            "less_fair": float(gap > gentlest_gap + _WIDER),
+            "less_fair": float(gap > weakest_gap + _WIDER),
         }
         for rule, (accuracy, gap) in found.items()
     }

@@ -153,7 +153,6 @@ def _audited(fit: Callable, job: Job, seed: int) -> dict[str, Any]:
         transform(job.x[held]),
         {"group": job.groups[held]},
         original=job.x[held],
-        probe_original=False,
         split_by=job.clusters[held],
         keep=is_kept,
         random_state=seed,
@@ -166,7 +165,7 @@ def _audited(fit: Callable, job: Job, seed: int) -> dict[str, Any]:
         "majority": leak.majority_rate,
         "bound": found.bound_within_labels if is_kept else found.bound,
         "pooled": found.pooled["ten_rows"].balanced_accuracy,
-        "matched": report.matching.share,
+        "matched": max(report.matching.by_similarity or 0, report.matching.by_learned_map),
     }
 
 

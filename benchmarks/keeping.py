@@ -9,11 +9,12 @@ import pandas as pd
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import FunctionTransformer
 
-from farm_hf import FaRMEraser, audit, tpr_gap
+from farm_hf import FaRMEraser, tpr_gap
 
 from . import data
 from .baselines import Leace
 from .data import Split
+from .fixed_split import audit_on
 from .recipes import Run
 
 COLUMNS = {
@@ -124,13 +125,8 @@ def measure(name: str, split: Split, seed: int, probe: bool = True) -> dict[str,
         "seconds": seconds,
     }
     if probe:
-        found = audit(
-            z[held],
-            groups[held],
-            y[held],
-            predictions,
-            test_mask=split.test_mask,
-            random_state=seed,
+        found = audit_on(
+            split.test_mask, z[held], groups[held], y[held], predictions, random_state=seed
         )
         found = found.attributes["groups"]
         leak = found.after.leakage

@@ -1,5 +1,6 @@
-"""`erase --text --keep` from start to exit, beside the second release's, with both reports."""
+"""Times `erase --text --keep` from start to exit, beside the last release and a bare encoding."""
 
+import os
 import tempfile
 import time
 from functools import cache
@@ -12,27 +13,45 @@ from farm_hf import AuditReport
 
 from . import data
 from .recipes import Run
-from .releases import SECOND_RELEASE, THIS_CHECKOUT, run_python, unpack
+from .releases import LAST_RELEASE, THIS_CHECKOUT, run_python, unpack
 
 COLUMNS = {
     "job_s": ("s", ".1f"),
-    "of_released": ("share of the second release's", ".2f"),
+    "over_encoding": ("times the bare script", ".2f"),
+    "job_cpu_s": ("CPU s", ".1f"),
+    "cpu_over_encoding": ("CPU, times the bare script", ".2f"),
 }
 _ROWS = 6_000
 _JOB = "--text text --protected parenthood --keep social --overwrite"
-_VERSIONS = ("second release", "now")
+_PROGRAMS = ("bare script", LAST_RELEASE, "now")
+_BARE = """
+import sys
+import pandas as pd
+from sentence_transformers import SentenceTransformer
+
+rows, name, dtype = sys.argv[1:]
+SentenceTransformer(name, model_kwargs={"dtype": dtype}).encode(pd.read_csv(rows).text.tolist())
+"""
+
+
+def _timed(checkout: Path, *arguments: str | Path) -> dict[str, float]:
+    def clocks() -> tuple[float, float]:
+        return time.perf_counter(), os.times().children_user + os.times().children_system
+
+    start = clocks()
+    run_python(checkout, *arguments)
+    end = clocks()
+    return {"job_s": end[0] - start[0], "job_cpu_s": end[1] - start[1]}
 
 
 def _erase(checkout: Path, rows: Path, seed: int) -> dict[str, float]:
-    output = rows.parent / "out"
+    output = rows.parent / f"out-{checkout.name}"
     options = [*_JOB.split(), "--model", data.MINILM, "--seed", str(seed), "--output", output]
-    start = time.perf_counter()
-    run_python(checkout, "-m", "farm_hf", "erase", rows, *options)
-    seconds = time.perf_counter() - start
+    times = _timed(checkout, "-m", "farm_hf", "erase", rows, *options)
     report = AuditReport.load(output / "report.json")
     found = report.attributes["parenthood"].after
-    return {
-        "job_s": seconds,
+    return times | {
+        "strength": float(report.setup["strength"]),
         "task": report.usefulness.task_after.value,
         "tpr_gap_rms": found.fairness.gaps["tpr_gap_rms"].value,
         "within": found.within_labels.balanced_accuracy,
@@ -40,28 +59,30 @@ def _erase(checkout: Path, rows: Path, seed: int) -> dict[str, float]:
     }
 
 
-def _versions(seed: int) -> dict[str, dict[str, float]]:
+def _programs(seed: int) -> dict[str, dict[str, float]]:
     with tempfile.TemporaryDirectory() as folder:
         rows = Path(folder, "rows.csv")
         data.table("happydb").sample(_ROWS, random_state=seed).to_csv(rows, index=False)
-        checkouts = unpack(SECOND_RELEASE, Path(folder)), THIS_CHECKOUT
-        # Both start with compiled modules, and with the encoder downloaded.
+        checkouts = unpack(LAST_RELEASE, Path(folder)), THIS_CHECKOUT
+        # All start with compiled modules, and with the encoder downloaded.
         for checkout in checkouts:
             run_python(checkout, "-m", "compileall", "-q", checkout / "src")
         SentenceTransformer(data.MINILM)
-        found = [_erase(checkout, rows, seed) for checkout in checkouts]
-    return {
-        version: figures | {"of_released": figures["job_s"] / found[0]["job_s"]}
-        for version, figures in zip(_VERSIONS, found, strict=True)
-    }
+        dtype = "bfloat16" if data.BFLOAT16 else "float32"
+        bare = _timed(THIS_CHECKOUT, "-c", _BARE, rows, data.MINILM, dtype)
+        found = [bare, *(_erase(checkout, rows, seed) for checkout in checkouts)]
+    for figures in found:
+        figures["over_encoding"] = figures["job_s"] / bare["job_s"]
+        figures["cpu_over_encoding"] = figures["job_cpu_s"] / bare["job_cpu_s"]
+    return dict(zip(_PROGRAMS, found, strict=True))
 
 
 def main_job(run: Run) -> None:
     """CPUs with and without bfloat16 are stored apart."""
-    both = cache(_versions)
-    for seed, version in product(run.seeds, _VERSIONS):
-        key = {"bfloat16": "yes" if data.BFLOAT16 else "no", "version": version, "seed": seed}
-        run.store.once("main_job", key, lambda s=seed, v=version: both(s)[v])
+    measured = cache(_programs)
+    for seed, program in product(run.seeds, _PROGRAMS):
+        key = {"bfloat16": "yes" if data.BFLOAT16 else "no", "program": program, "seed": seed}
+        run.store.once("main_job", key, lambda s=seed, p=program: measured(s)[p])
 
 
 RECIPES = {"main_job": main_job}

@@ -12,7 +12,7 @@ from ..data.tasks.data import Data
 from ..data.vectors import read_whole
 from ..errors import noting
 from .evidence import AuditSettings, Evidence
-from .observing import Lessons, observe
+from .observing import TrainingSet, observe, training_rows
 
 Transform = Callable[[Any], np.ndarray]
 
@@ -37,7 +37,7 @@ def held_out_evidence(
         test,
         _views(test.inputs, transform),
         settings,
-        _training_rows(data, split, settings.seed, transform),
+        _training_set(data, split, settings.seed, transform),
         None if probe_test is None else probe_test[split.test],
     )
     # Twins are not like the fitting rows, and need no notice that says so.
@@ -46,16 +46,16 @@ def held_out_evidence(
     return replace(evidence, twins=twin_views, omissions=list(omissions))
 
 
-def _training_rows(
+def _training_set(
     data: Data, split: Split, seed: int, transform: Transform | None
-) -> Lessons | None:
+) -> TrainingSet | None:
     """A stand-in for the user's model is trained on the rows that the transform was fitted on."""
     if data.task is None or data.task.predictions or data.inputs is None:
         return None
-    rows = Lessons.rows(data.task, split.learning, seed)
+    rows = training_rows(data.task, split.learning, seed)
     if not len(rows):
         return None
-    return Lessons(data.task.take(rows), _views(data.inputs[rows], transform))
+    return TrainingSet(data.task.take(rows), _views(data.inputs[rows], transform))
 
 
 def _views(x: np.ndarray | None, transform: Transform | None) -> list[np.ndarray]:

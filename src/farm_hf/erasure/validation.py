@@ -13,7 +13,7 @@ from ..auditing.evaluate import core_measure, measure_all
 from ..auditing.evidence import AuditSettings, Evidence
 from ..auditing.held_out import Transform
 from ..auditing.measures import task_score
-from ..auditing.observing import Lessons
+from ..auditing.observing import training_rows
 from ..data.splits import Split, copies, linked
 from ..data.tasks import Task
 from ..data.tasks.data import Data
@@ -96,7 +96,7 @@ class LabelValidation:
         data = Data(attributes, linked(*keys), job.weights[rows], task, x)
         left_out = rows[data.split(seed, 0, task).validation] if split is None else split.validation
         is_left_out = np.isin(rows, left_out)
-        train = Lessons.rows(task, np.flatnonzero(~is_left_out), seed)
+        train = training_rows(task, np.flatnonzero(~is_left_out), seed)
         return cls(left_out, x[train], task.take(train), data.take(is_left_out), seed, is_scored)
 
     def predict(self, transform: Transform) -> np.ndarray:
