@@ -9,8 +9,7 @@ from ..data.groups import read_attributes
 from ..data.tasks import read_task
 from ..data.tasks.data import Data
 from ..errors import InputError
-from .figures import Fairness
-from .statistics.summary_gaps import summary_gaps
+from .statistics.summary_gaps import Fairness, summary_gaps
 
 
 def demographic_parity(predictions: Any, *, groups: Any) -> dict[str, Any]:
@@ -62,4 +61,4 @@ def _measure(labels: Any, predictions: Any, groups: Any) -> tuple[Fairness, int]
     data = Data(attributes, np.arange(len(rows)), np.ones(len(rows)), task)
     found = summary_gaps(data, attributes[0], seed=0)
     assert found is not None
-    return found[0][0], int((~rows).sum())
+    return found.sides[0], int((~rows).sum())

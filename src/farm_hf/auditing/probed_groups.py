@@ -1,11 +1,28 @@
 """Which groups have rows enough to be read back, by probes or by the bound on them."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..data.attributes import Attribute
 
 # One row in a group with fewer test rows moves its recall by over ten points.
 _FEW_TEST_ROWS = 10
+
+
+def read_apart(attribute: Attribute, is_intersection: bool) -> list[Attribute]:
+    """Split `attribute` into attributes with one group for each row, to be read one by one.
+
+    Groups that overlap are each read against the rest, and in an intersection by combination.
+    """
+    singly = [] if is_intersection else attribute.partitions()
+    return singly or [replace(attribute, overlap=None)]
+
+
+def too_small(attribute: Attribute, ready: np.ndarray, counts: np.ndarray) -> dict[str, int]:
+    """The groups that have rows but are not `ready`, each with its entry of `counts`."""
+    small = np.flatnonzero(~ready & (attribute.counts > 0))
+    return {attribute.groups[j]: int(counts[j]) for j in small}
 
 
 def probe_ready(attribute: Attribute, test: np.ndarray) -> np.ndarray:

@@ -1,81 +1,74 @@
 """Each group's selection rate and true and false positive rates, with counts and intervals."""
 
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
-from ..evidence import Evidence
-from ..figures import Estimate
-from ..findings import Details, Finding
+from ..evidence import AuditSettings, Evidence
 from ..statistics.counting import (
     GroupRates,
+    Rate,
     false_positives,
     listed_outcomes,
     selections,
     true_positives,
 )
 
-# Each rate's column in `report.by_group`, how it is counted, and the columns of its two counts.
-_RATES = {
-    "selection_rate": (selections, "selected", "rows"),
-    "tpr": (true_positives, "true_positives", "positives"),
-    "fpr": (false_positives, "false_positives", "negatives"),
-}
+_COUNTINGS = {"selection_rate": selections, "tpr": true_positives, "fpr": false_positives}
 
 
-def measure(evidence: Evidence) -> Iterator[Finding | Details]:
+@dataclass(frozen=True)
+class RateColumn:
+    """One rate by group, its widest gap, and what that stays below in 95% of shuffles."""
+
+    rates: dict[str, Rate | None]
+    gap: float | None = None
+    shuffled: float | None = None
+
+
+@dataclass(frozen=True)
+class RateTables:
+    """The `columns` of each listed class, by the rate's key. There are `classes` in all."""
+
+    attribute: str
+    is_intersection: bool
+    has_original: bool
+    groups: list[str]
+    classes: int
+    columns: dict[str, dict[str, RateColumn]]
+
+
+def measure(evidence: Evidence) -> Iterator[RateTables]:
     if evidence.decided is None or evidence.decided[1].gaps != "rates":
         return
     data, task = evidence.decided
-    wanted = ["selection_rate"] if task.labels is None else list(_RATES)
+    keys = ["selection_rate"] if task.labels is None else list(_COUNTINGS)
     outcomes = listed_outcomes(task)
-    countings = {key: _RATES[key][0](task).only(list(outcomes.values())) for key in wanted}
+    countings = {key: _COUNTINGS[key](task).only(list(outcomes.values())) for key in keys}
     for section in evidence.sections:
         rates = {key: GroupRates(each, section.attribute, data) for key, each in countings.items()}
         present = np.flatnonzero(rates["selection_rate"].after.rows[:, 0]).tolist()
-        tables = {}
-        for column, outcome in enumerate(outcomes):
-            for key, each in rates.items():
-                rows = _rows(key, each, column, present, evidence)
-                yield Details({"group_rates": {section.name: {outcome: rows}}})
-            figures = (each.figure(group, column) for group in present for each in rates.values())
-            tables[f"Rates for class {outcome}"] = list(filter(None, figures))
-        others = len(task.outcomes()) - len(outcomes)
-        yield Finding(
-            "by_group",
-            "gap",
-            "unmeasured",
-            f"Rates by {section.name}",
-            f"The {len(outcomes)} commonest classes are listed; limits cover all."
-            if others
-            else "",
-            attribute=section.name,
-            tables=tables,
-            role="detail",
+        yield RateTables(
+            section.name,
+            is_intersection=bool(section.parts),
+            has_original=len(task.predictions) > 1,
+            groups=[section.attribute.single_groups[j] for j in present],
+            classes=len(task.outcomes()),
+            columns={
+                outcome: {key: _column(rates[key], j, present, evidence.settings) for key in keys}
+                for j, outcome in enumerate(outcomes)
+            },
         )
 
 
-def interval_columns(name: str, estimate: Estimate | None) -> dict[str, float | None]:
-    values = (estimate.value, *estimate.interval) if estimate else (None,) * 3
-    return dict(zip((name, f"{name}_low", f"{name}_high"), values, strict=True))
-
-
-def _rows(
-    key: str, rates: GroupRates, column: int, present: list[int], evidence: Evidence
-) -> dict[str, dict[str, Any]]:
-    _, hits, size = _RATES[key]
+def _column(
+    rates: GroupRates, column: int, present: list[int], settings: AuditSettings
+) -> RateColumn:
+    by_group = {rates.groups[group]: rates.cell(group, column) for group in present}
     cells = rates.after.only(column)
-    judged = cells.rows >= max(1, evidence.settings.min_group)
-    gap = shuffled = None
-    if judged.sum() > 1:
-        gap = float(np.ptp(cells.rate[judged]))
-        shuffled = float(np.percentile(cells.shuffled_spreads(judged, evidence.settings.seed), 95))
-    rows = {}
-    for group in present:
-        row: dict[str, Any] = {size: int(cells.rows[group, 0]), hits: int(cells.hits[group, 0])}
-        row |= interval_columns(key, cells.estimate(group, 0))
-        if rates.before:
-            row |= interval_columns(f"{key}_before", rates.before.estimate(group, column))
-        rows[rates.groups[group]] = row | {f"{key}_gap": gap, f"{key}_gap_shuffled": shuffled}
-    return rows
+    judged = cells.rows >= max(1, settings.min_group)
+    if judged.sum() < 2:
+        return RateColumn(by_group)
+    shuffled = np.percentile(cells.shuffled_spreads(judged, settings.seed), 95)
+    return RateColumn(by_group, float(np.ptp(cells.rate[judged])), float(shuffled))

@@ -1,20 +1,12 @@
 """How any gap between groups is graded, and how the gaps that sum up all classes are shown."""
 
-from ...report.wording import capitalised, groups_of, in_points, number, points, rate, with_interval
-from ..figures import Estimate, Fairness
-from ..findings import Figure, Finding, Grade
+from ...report.wording import groups_of, in_points, points, rate
+from ..figures import Estimate
+from ..findings import Grade
 from ..statistics.contrasts import Pair
 from ..statistics.counting import GroupRates
 from ..statistics.tiers import Tiers
 
-GAP_NAMES = {
-    "tpr_gap_rms": "TPR gap (RMS over classes)",
-    "demographic_parity_difference": "demographic parity difference (fairlearn's)",
-    "demographic_parity": "demographic parity (the paper's sum over classes)",
-    "mean_prediction_gap": "gap in mean prediction",
-    "mean_absolute_error_gap": "gap in mean absolute error",
-    "auc_gap": "gap in AUC",
-}
 # A gap in rates that may be this large has not been ruled out in any way that matters.
 WIDE = 0.15
 # A gap in error rates that is clearly this large is a harm, however few rows the group has.
@@ -66,67 +58,3 @@ def telling_sentence(tiers: Tiers) -> str:
         title = rates.counting.kinds[widest.widest.column].title
         sentence += f" The widest gap before was {points(widest.estimate.value)}, in the {title}."
     return sentence
-
-
-def main_gap(fairness: Fairness) -> str:
-    return next(key for key in GAP_NAMES if key in fairness.gaps)
-
-
-def trend_of(fairness: Fairness, change: dict[str, Estimate]) -> int:
-    """Whether the main gap clearly grew (1) or shrank (-1). Small groups can hide neither."""
-    key = main_gap(fairness)
-    trends = [change[each].trend for each in (key, f"{key}_among_large") if each in change]
-    return 1 if 1 in trends else min(trends, default=0)
-
-
-def summary_figures(sides: list[Fairness], change: dict[str, Estimate]) -> list[Figure]:
-    after, before, figures = sides[0], sides[1] if len(sides) > 1 else None, []
-    for key in (key for key in GAP_NAMES if key in after.gaps):
-        shuffled = (after.shuffled or {}).get(key)
-        beside = "0 is equal" if shuffled is None else f"shuffled groups reach {shuffled:.3f}"
-        was = before.gaps.get(key) if before else None
-        label = capitalised(GAP_NAMES[key])
-        figures.append(Figure(label, after.gaps[key], was, change.get(key), ".3f", beside, key))
-        if after.among_large and key in after.among_large:
-            was = (before.among_large or {}).get(key) if before else None
-            moved, groups = change.get(f"{key}_among_large"), ", ".join(after.large_groups or [])
-            label = "… among the groups of 100 rows or more"
-            figures.append(Figure(label, after.among_large[key], was, moved, ".3f", groups))
-    return figures
-
-
-def summary_finding(name: str, sides: list[Fairness], change: dict[str, Estimate]) -> Finding:
-    """The answer from the summing-up gaps alone, which is all that there is for a quantity."""
-    after, key = sides[0], main_gap(sides[0])
-    gap, trend, of_rates = after.gaps[key], trend_of(after, change), bool(after.by_class)
-    grade, headline = graded_gap(
-        name, gap, trend, len(sides) > 1, WIDE if of_rates else float("inf")
-    )
-    summary = f"The {GAP_NAMES[key]} is {in_points(gap) if of_rates else with_interval(gap, '.3g')}"
-    for before in sides[1:]:
-        was = before.gaps[key].value
-        summary += f", against {points(was) if of_rates else number(was, '.3g')} before"
-    means = [
-        Figure.of(
-            title.replace("_", " ").replace("auc", "AUC"),
-            value,
-            sides[1].by_group.get(group, {}).get(title) if len(sides) > 1 else None,
-            form=".3f",
-            group=group,
-        )
-        for group, own in after.by_group.items()
-        for title, value in own.items()
-    ]
-    return Finding(
-        "gaps",
-        "gap",
-        grade,
-        headline,
-        f"{summary}.",
-        attribute=name,
-        figures=summary_figures(sides, change),
-        tables={"Means by group": means} if means else {},
-        picture=[] if of_rates else means,
-        question=question(name),
-        gain=trend < 0,
-    )

@@ -1,156 +1,215 @@
 """Are the groups treated alike? The widest gap in any class, by attribute and intersection."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass
 
 import numpy as np
 
+from ...data.tasks import Task
 from ...errors import quoted, warn
-from ...report.wording import groups_of, listed, rate, sentences
+from ..estimates import Estimate, Sample
 from ..evidence import Evidence, Section
-from ..figures import Estimate, Fairness
-from ..findings import Check, Details, Figure, Finding, Grade, Role, Sample
-from ..statistics.contrasts import Contrast, Pair
-from ..statistics.counting import GroupRates, judged_rates
-from ..statistics.sample_size import more_rows
-from ..statistics.summary_gaps import summary_gaps
-from ..statistics.tiers import FEW_ROWS, Tiers
-from .gap_wording import (
-    HARMFUL,
-    WIDE,
-    graded_gap,
-    main_gap,
-    question,
-    rates_sentence,
-    summary_figures,
-    summary_finding,
-    telling_sentence,
-    trend_of,
-)
-from .skill import is_constant
-from .task_score import scored_rows
+from ..statistics.cells import members_of
+from ..statistics.contrasts import Contrast
+from ..statistics.counting import GroupRates, Rate, judged_rates
+from ..statistics.summary_gaps import SummaryGaps, summary_gaps
+from ..statistics.tiers import Gap, Tiers
 
 _UNRELIABLE_ROWS = 5
 _PICTURED_GROUPS, _PICTURED_RATES = 12, 3
 
 
-def measure(evidence: Evidence) -> Iterator[Finding | Details]:
+@dataclass(frozen=True)
+class Measured:
+    """A section's gaps over all classes, if it has two groups, and its groups of very few rows."""
+
+    attribute: str
+    summary: SummaryGaps | None
+    too_small: list[str]
+
+
+@dataclass(frozen=True)
+class NotCompared:
+    """An attribute without two groups, or without a class that two of its groups have."""
+
+    attribute: str
+    has_two_groups: bool
+
+
+@dataclass(frozen=True)
+class SummedGap:
+    """A gap that is known by its summary alone, as that of a quantity is."""
+
+    attribute: str
+    is_intersection: bool
+    summary: SummaryGaps
+
+    @property
+    def gap(self) -> Estimate:
+        return self.summary.gap
+
+    @property
+    def trend(self) -> int:
+        return self.summary.trend
+
+    @property
+    def has_original(self) -> bool:
+        return len(self.summary.sides) > 1
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What the gaps of a section are of. `of_parts` is the most that its parts' gaps may be."""
+
+    has_labels: bool
+    of_parts: float | None
+
+    @property
+    def is_intersection(self) -> bool:
+        return self.of_parts is not None
+
+    def is_news(self, gap: Estimate) -> bool:
+        """An intersection's gap is news only if it is wider than those of its parts."""
+        return self.of_parts is None or gap.low > self.of_parts
+
+
+@dataclass(frozen=True)
+class RateGap:
+    """The gaps between a section's large cells.
+
+    Attributes:
+        gap: The widest gap, with an interval for whichever pair truly has it.
+        telling: The surest pair if any gap is clear, and otherwise the `widest`.
+        trend: Whether the classes together and the worst of them both grew (1) or shrank (-1).
+        shuffled: What the widest gap stays below in 95% of shuffles of the groups.
+        other_rates: The positive class's other error rate, for the two groups of `telling`.
+    """
+
+    attribute: str
+    scope: Scope
+    summary: SummaryGaps
+    gap: Estimate
+    widest: Gap
+    telling: Gap
+    least_sure: Gap
+    widest_before: Gap | None
+    trend: int
+    shuffled: float
+    covers_most: bool
+    to_check: list[Gap]
+    other_rates: list[Rate]
+    pictured: list[Rate]
+
+    @property
+    def has_original(self) -> bool:
+        return self.widest_before is not None
+
+
+@dataclass(frozen=True)
+class SmallCells:
+    """The cells that `RateGap` leaves out, and the clearest gap that involves one of them."""
+
+    attribute: str
+    scope: Scope
+    groups: list[str]
+    samples: list[Sample]
+    clear: Gap | None
+    are_set_aside: bool
+    to_check: list[Gap]
+
+
+@dataclass(frozen=True)
+class EmptyCells:
+    """The rates that have no rows. Any `min_group` sets them aside."""
+
+    attribute: str
+    scope: Scope
+    samples: list[Sample]
+    are_set_aside: bool
+
+
+def measure(evidence: Evidence) -> Iterator[object]:
     if evidence.decided is None:
         return
-    data, task = evidence.decided
-    answers_vary = not is_constant(scored_rows(data)[1].predictions[0])
-    widest: dict[str, float] = {}
+    (data, task), settings = evidence.decided, evidence.settings
+    answers = task.predictions[0][task.complete & (data.weights > 0)]
+    counting = judged_rates(task) if task.gaps == "rates" else None
+    upper_ends: dict[str, float] = {}
     for section in evidence.sections:
-        yield from _too_small(section, evidence)
-        summary = summary_gaps(data, section.attribute, evidence.settings.seed, evidence.alpha)
+        summary = summary_gaps(data, section.attribute, settings.seed, evidence.alpha)
+        # Where there are vectors, the probes say which groups are too small.
+        yield Measured(section.name, summary, [] if evidence.vectors else _too_small(section))
         if summary is None:
-            if not section.parts:
-                yield _not_compared(section.name, "fewer than two of its groups have scored rows")
-            continue
-        sides, change = summary
-        raw = {
-            name: {"fairness": side} for name, side in zip(("after", "before"), sides, strict=False)
-        }
-        yield section.details(change=change, **raw)
-        if not answers_vary:
-            continue
-        if task.gaps != "rates":
-            of_means = summary_finding(section.name, sides, change)
-            yield replace(of_means, role="detail") if section.parts else of_means
-            continue
-        rates = GroupRates(judged_rates(task), section.attribute, data)
-        tiers = Tiers(rates, evidence.settings.min_group, evidence.alpha)
-        # An intersection is news only if its gap is wider than those of its parts.
-        known = max((widest.get(part.name, 0) for part in section.parts), default=None)
-        found = _main_finding(tiers, sides[0], change, known, evidence.settings.seed)
-        said = [tiers.main.least_sure] if tiers.main else []
-        widest[section.name] = max((p.estimate.high for p in said + _clear_small(tiers)), default=0)
-        yield replace(found, figures=found.figures + summary_figures(sides, change))
-        yield from _small_cells(tiers, section, known)
-        yield from _empty_cells(tiers, section)
+            yield from [] if section.parts else [NotCompared(section.name, has_two_groups=False)]
+        elif (answers == answers[0]).all():
+            continue  # a constant answer has no gap to its credit
+        elif counting is None:
+            yield SummedGap(section.name, bool(section.parts), summary)
+        else:
+            rates = GroupRates(counting, section.attribute, data)
+            tiers = Tiers(rates, settings.min_group, evidence.alpha)
+            of_parts = max((upper_ends.get(part.name, 0) for part in section.parts), default=None)
+            scope = Scope(task.labels is not None, of_parts)
+            upper_ends[section.name] = _upper_end(tiers)
+            yield from _of_rates(tiers, task, summary, scope, settings.seed)
 
 
-def _too_small(section: Section, evidence: Evidence) -> Iterator[Details]:
-    """Where there are vectors, the probes say which groups are too small."""
-    attribute = section.attribute
-    sizes = zip(attribute.single_groups, attribute.members().sum(0), strict=True)
+def _too_small(section: Section) -> list[str]:
+    sizes = zip(section.attribute.single_groups, members_of(section.attribute).sum(0), strict=True)
     small = [group for group, rows in sizes if 0 < rows < _UNRELIABLE_ROWS]
-    if small and not evidence.vectors:
+    if small:
         warn(
             f"In {section.name!r}, groups that are too small make the gaps unreliable: "
             f"{quoted(small)}."
         )
-        yield section.details(too_small=small)
+    return small
 
 
-def _not_compared(name: str, reason: str) -> Finding:
-    limits = ("max_gap", "max_fpr_gap", "min_impact_ratio")
-    return Finding(
-        "gaps",
-        "gap",
-        "undecided",
-        f"The {groups_of(name)} could not be compared",
-        f"The reason is that {reason}.",
-        attribute=name,
-        checks=[Check(limit, f"The gap for {name}", None, reason=reason) for limit in limits],
+def _of_rates(
+    tiers: Tiers, task: Task, summary: SummaryGaps, scope: Scope, seed: int
+) -> Iterator[object]:
+    name, main, before = tiers.rates.attribute.name, tiers.main, tiers.main_before
+    if main:
+        yield RateGap(
+            name,
+            scope,
+            summary,
+            main.estimate,
+            *map(tiers.gap, (main.widest, main.telling, main.least_sure)),
+            widest_before=tiers.gap(before.widest) if before else None,
+            trend=summary.trend if before and _direction(tiers) == summary.trend else 0,
+            shuffled=tiers.shuffled(seed),
+            covers_most=tiers.covers_most,
+            to_check=tiers.to_check(main),
+            other_rates=_other_rates(tiers.rates, task, main),
+            pictured=_pictured(tiers),
+        )
+    elif not scope.is_intersection:
+        yield NotCompared(name, has_two_groups=True)
+    if len(cells := np.argwhere((tiers.rates.after.rows > 0) & ~tiers.large)):
+        yield SmallCells(
+            name,
+            scope,
+            groups=list(dict.fromkeys(tiers.rates.groups[group] for group, _ in cells)),
+            samples=[tiers.rates.sample(*cell) for cell in cells[:3]],
+            clear=_clearest_small(tiers),
+            are_set_aside=tiers.small is None and tiers.set_aside is not None,
+            to_check=tiers.to_check(tiers.small, tiers.set_aside),
+        )
+    if tiers.empty:
+        yield EmptyCells(name, scope, tiers.empty, are_set_aside=tiers.min_group > 0)
+
+
+def _clearest_small(tiers: Tiers) -> Gap | None:
+    clear = [each.surest for each in (tiers.small, tiers.set_aside) if each and each.is_clear]
+    return tiers.gap(max(clear, key=lambda pair: pair.estimate.low)) if clear else None
+
+
+def _upper_end(tiers: Tiers) -> float:
+    """The most that a gap may be which the section's own results tell of."""
+    return max(
+        (each.estimate.high for each in (tiers.main, _clearest_small(tiers)) if each), default=0
     )
-
-
-def _main_finding(
-    tiers: Tiers, summary: Fairness, change: dict[str, Estimate], known: float | None, seed: int
-) -> Finding:
-    """`known` is given for an intersection."""
-    trend = trend_of(summary, change)
-    rates, main, before = tiers.rates, tiers.main, tiers.main_before
-    name = rates.attribute.name
-    if main is None:
-        found = _not_compared(name, "no class has enough rows in two of its groups")
-        return found if known is None else replace(found, checks=[], role="detail")
-    gap, shuffled = main.estimate, tiers.shuffled(seed)
-    if before and _direction(tiers) != trend:
-        trend = 0  # the classes together went one way, and the worst of them the other
-    is_news = known is None or gap.low > known or (main.is_clear and trend > 0)
-    grade, headline = graded_gap(name, gap, trend if is_news else min(trend, 0), bool(before))
-    if grade == "warning" and is_news and _is_harm(tiers, main.surest):
-        grade, headline = "harm", _harm_headline(rates, main.surest)
-    if grade == "good" and not (_shrank_for_most(summary, change) if trend else tiers.covers_most):
-        grade = "undecided"
-        headline = f"Most {groups_of(name)} have too few rows to tell whether there is a gap"
-        if trend:
-            headline = f"The gap shrank between the larger {groups_of(name)}, but most are small"
-    if grade == "undecided":
-        unsure = main.least_sure.estimate
-        wanted = abs(WIDE - unsure.value)
-        beside = more_rows(rates.samples(main.least_sure), unsure.high - unsure.value, wanted)
-    else:
-        beside = tiers.shuffled_sentence(shuffled)
-    figure = Figure(
-        "Widest gap between two groups",
-        main.widest.estimate,
-        before.widest.estimate if before else None,
-        beside=f"shuffled groups reach {shuffled:.1%}",
-        name="widest_gap" if tiers.covers_most else None,
-    )
-    return Finding(
-        "gaps",
-        "gap",
-        grade,
-        headline,
-        sentences(telling_sentence(tiers), beside),
-        _other_rate(rates, main.telling),
-        attribute=name,
-        figures=[figure],
-        picture=_picture(tiers),
-        checks=_checks(tiers, main),
-        role="answer" if is_news else "detail",
-        question=question(name),
-        gain=trend < 0,
-    )
-
-
-def _shrank_for_most(summary: Fairness, change: dict[str, Estimate]) -> bool:
-    are_most = 2 * len(summary.large_groups or ()) >= len(summary.rows or ())
-    return are_most or change[main_gap(summary)].trend < 0
 
 
 def _direction(tiers: Tiers) -> int:
@@ -161,115 +220,23 @@ def _direction(tiers: Tiers) -> int:
     return int(np.sign(after.estimate.value - before.estimate.value))
 
 
-def _is_harm(tiers: Tiers, pair: Pair) -> bool:
-    task = tiers.rates.data.task
-    return task is not None and task.labels is not None and pair.estimate.low > HARMFUL
-
-
-def _harm_headline(rates: GroupRates, pair: Pair) -> str:
-    kind = rates.counting.kinds[pair.column]
-    worse, way = (pair.lower, "lower") if kind.higher_is_better else (pair.higher, "higher")
-    return f"The {kind.title} is far {way} for {rates.groups[worse]} ({rates.attribute.name})"
-
-
-def _clear_small(tiers: Tiers) -> list[Pair]:
-    return [each.surest for each in (tiers.small, tiers.set_aside) if each and each.is_clear]
-
-
-def _checks(tiers: Tiers, *contrasts: Contrast | None) -> list[Check]:
-    task = tiers.rates.data.task
-    if task is None or task.labels is None:
+def _other_rates(rates: GroupRates, task: Task, main: Contrast) -> list[Rate]:
+    pair = main.telling
+    if task.labels is None or not task.positive or pair.column > 1:
         return []
-    return list(tiers.checks("max_gap", tiers.gap_subject, *contrasts))
+    cells = (rates.cell(group, 1 - pair.column) for group in (pair.higher, pair.lower))
+    return list(filter(None, cells))
 
 
-def _other_rate(rates: GroupRates, pair: Pair) -> str:
-    """Of a positive class's true and false positive rates, the one that `pair` is not about."""
-    task = rates.data.task
-    if task is None or task.labels is None or not task.positive or pair.column > 1:
-        return ""
-    column = 1 - pair.column
-    first, second = (
-        rate(value) if value == value else "undefined"
-        for value in rates.after.rate[[pair.higher, pair.lower], column]
-    )
-    return (
-        f"The positive class is {next(iter(task.outcomes()))}, and those groups' "
-        f"{rates.counting.kinds[column].title}s are {first} and {second}."
-    )
-
-
-def _empty_cells(tiers: Tiers, section: Section) -> Iterator[Finding]:
-    if names := [each.name for each in tiers.empty]:
-        yield Finding(
-            "gaps",
-            "gap",
-            "undecided",
-            f"Some rates of {section.name} could not be measured",
-            f"There are no {listed(names)}; those rates are undefined.",
-            attribute=section.name,
-            checks=tiers.empty_checks("max_gap") if _checks(tiers, tiers.main) else [],
-            role="detail" if section.parts else "caveat",
-        )
-
-
-def _picture(tiers: Tiers) -> list[Figure]:
+def _pictured(tiers: Tiers) -> list[Rate]:
     """The rates with the widest gaps, for the groups that stray furthest from the others."""
-    rates = tiers.rates
-    large = np.ma.masked_array(rates.after.rate, ~tiers.large)
-    columns = np.argsort(-large.ptp(0).filled(-1), kind="stable")[:_PICTURED_RATES]
-    strays = np.abs(large - large.mean(0))[:, columns].max(1).filled(-1)
+    shown = tiers.large.copy()
+    for tier in (tiers.small, tiers.set_aside):
+        if tier and tier.is_clear:
+            shown[[tier.surest.higher, tier.surest.lower], tier.surest.column] = True
+    rates = np.ma.masked_array(tiers.rates.after.rate, ~shown)
+    columns = np.argsort(-rates.ptp(0).filled(-1), kind="stable")[:_PICTURED_RATES]
+    strays = np.abs(rates - rates.mean(0))[:, columns].max(1).filled(-1)
     groups = np.argsort(-strays, kind="stable")[:_PICTURED_GROUPS]
-    figures = (
-        rates.figure(group, column) for column in sorted(columns) for group in sorted(groups)
-    )
-    return list(filter(None, figures))
-
-
-def _small_cells(tiers: Tiers, section: Section, known: float | None) -> Iterator[Finding]:
-    """Cells that the main answer leaves out. A clear gap is still said, and still fails a limit."""
-    rates = tiers.rates
-    cells = np.argwhere((rates.after.rows > 0) & ~tiers.large)
-    if not len(cells):
-        return
-    clear = _clear_small(tiers)
-    grade: Grade = "undecided"
-    role: Role = "detail" if section.parts else "caveat"
-    names = list(dict.fromkeys(rates.groups[group] for group, _ in cells))
-    samples: list[Sample] = [rates.sample(*cell) for cell in cells[:3]]
-    sizes = listed([f"{each.rows:,} {each.name}" for each in samples])
-    if clear:
-        pair = max(clear, key=lambda pair: pair.estimate.low)
-        smaller = min(pair.lower, pair.higher, key=lambda j: rates.after.rows[j, pair.column])
-        headline = (
-            f"The small group {rates.groups[smaller]} ({section.name}) is treated differently"
-        )
-        summary = f"{rates_sentence(rates, pair)}. That rests on {_rows(rates, smaller, pair)}."
-        grade = "warning"
-        if known is None or pair.estimate.low > known:
-            role = "caveat" if rates.before else "answer"
-            if _is_harm(tiers, pair):
-                grade, headline = "harm", _harm_headline(rates, pair)
-        if others := [name for name in names if name != rates.groups[smaller]]:
-            summary += f" There are also few rows of {listed(others)}."
-    elif tiers.small is None and tiers.set_aside is not None:
-        headline = f"Some rows of {listed(names)} ({section.name}) were set aside"
-        summary = f"There are only {sizes}, which is below --min-group."
-    else:
-        headline = f"There are too few rows to judge {listed(names)} ({section.name})"
-        summary = f"There are only {sizes}. A rate takes {FEW_ROWS} rows at the very least."
-    yield Finding(
-        "gaps",
-        "gap",
-        grade,
-        headline,
-        summary,
-        attribute=section.name,
-        checks=_checks(tiers, tiers.small, tiers.set_aside),
-        role=role,
-    )
-
-
-def _rows(rates: GroupRates, group: int, pair: Pair) -> str:
-    sample = rates.sample(group, pair.column)
-    return f"{sample.rows:,} {sample.name}"
+    cells = (tiers.rates.cell(j, column) for column in sorted(columns) for j in sorted(groups))
+    return list(filter(None, cells))

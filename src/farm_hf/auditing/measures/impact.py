@@ -1,50 +1,74 @@
 """Impact ratios: each group's selection rate over that of the most selected group."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from ...data.tasks import Task
-from ...report.wording import with_interval
-from ..evidence import Evidence, Section
-from ..figures import Estimate
-from ..findings import Check, Details, Figure, Finding
-from ..statistics.contrasts import Pair, directed_gaps, ratio_shortfalls
+from ..estimates import Estimate, Paired
+from ..evidence import Evidence
+from ..statistics.contrasts import directed_gaps, ratio_shortfalls
 from ..statistics.counting import GroupRates, listed_outcomes, selections
-from ..statistics.tiers import Tiers
-from .by_group import interval_columns
+from ..statistics.tiers import Gap, Tiers
 
 
-def measure(evidence: Evidence) -> Iterator[Finding | Details]:
+@dataclass(frozen=True)
+class ImpactRatios:
+    """The `ratios` by class and group. Each is None if nobody is selected.
+
+    Attributes:
+        judged: The groups that are not set aside.
+        is_named: The user or the class's own name says which class is the selected one.
+        to_check: Pairs of groups, each with 1 less its ratio as its estimate.
+    """
+
+    attribute: str
+    is_intersection: bool
+    ratios: dict[str, dict[str, Paired | None]]
+    judged: list[str]
+    has_positive: bool
+    is_named: bool
+    covers_most: bool
+    to_check: list[Gap]
+
+    @property
+    def lowest(self) -> tuple[str, Paired] | None:
+        """The judged group with the positive class's lowest ratio."""
+        ratios = next(iter(self.ratios.values())) if self.has_positive else {}
+        defined = [(group, ratio) for group in self.judged if (ratio := ratios.get(group))]
+        return min(defined, key=lambda each: each[1].after.value, default=None)
+
+
+def measure(evidence: Evidence) -> Iterator[ImpactRatios]:
     if evidence.decided is None or evidence.decided[1].gaps != "rates":
         return
     data, task = evidence.decided
-    outcomes, min_group = listed_outcomes(task), evidence.settings.min_group
+    outcomes, is_named = listed_outcomes(task), bool(task.positive) and not task.positive_is_assumed
     counting = selections(task).only(list(outcomes.values()))
     for section in evidence.sections:
-        rates, figures = GroupRates(counting, section.attribute, data), []
-        tiers = Tiers(rates, min_group, evidence.alpha, ratio_shortfalls)
-        for column, outcome in enumerate(outcomes):
-            after, *before = (_ratios(tiers, column, model) for model in range(len(rates.sides)))
-            rows = {rates.groups[j]: interval_columns("impact_ratio", after[j]) for j in after}
-            yield Details({"group_rates": {section.name: {outcome: rows}}})
-            label = f"impact ratio for {outcome}"
-            figures += [
-                Figure(
-                    label,
-                    ratio,
-                    before[0].get(j) if before else None,
-                    form=".2f",
-                    group=rates.groups[j],
-                )
-                for j, ratio in after.items()
-                if ratio
-            ]
-        yield _finding(section, task, tiers, figures)
+        rates = GroupRates(counting, section.attribute, data)
+        tiers = Tiers(rates, evidence.settings.min_group, evidence.alpha, ratio_shortfalls)
+        yield ImpactRatios(
+            section.name,
+            is_intersection=bool(section.parts),
+            ratios={outcome: _paired(tiers, column) for column, outcome in enumerate(outcomes)},
+            judged=[rates.groups[j] for j in np.flatnonzero(tiers.judged.any(1))],
+            has_positive=bool(task.positive),
+            is_named=is_named,
+            covers_most=tiers.covers_most,
+            to_check=tiers.to_check(tiers.main, tiers.small, tiers.set_aside) if is_named else [],
+        )
 
 
-def _ratios(tiers: Tiers, column: int, model: int = 0) -> dict[int, Estimate | None]:
+def _paired(tiers: Tiers, column: int) -> dict[str, Paired | None]:
+    after = _ratios(tiers, column, model=0)
+    before = _ratios(tiers, column, model=1) if tiers.rates.before else {}
+    return {
+        tiers.rates.groups[j]: each and Paired(each, before.get(j)) for j, each in after.items()
+    }
+
+
+def _ratios(tiers: Tiers, column: int, model: int) -> dict[int, Estimate | None]:
     """Each group's ratio; None if nobody is selected.
 
     A group that was set aside is never the most selected, so its own ratio may be above 1.
@@ -66,58 +90,3 @@ def _ratios(tiers: Tiers, column: int, model: int = 0) -> dict[int, Estimate | N
         group: Estimate(value, (low, high))
         for group, (value, low, high) in zip(groups.tolist(), ratios.T.tolist(), strict=True)
     }
-
-
-def _finding(section: Section, task: Task, tiers: Tiers, figures: list[Figure]) -> Finding:
-    judged = {tiers.rates.groups[j] for j in np.flatnonzero(tiers.judged.any(1))}
-    lowest = min(
-        (f for f in figures if f.group in judged), key=lambda f: f.after.value, default=None
-    )
-    summary, headline = "", []
-    if lowest is not None and task.positive:
-        summary = f"The lowest is {with_interval(lowest.after, '.2f')}, for {lowest.group}."
-        beside = f"of {lowest.group}; 1 is equal"
-        name = "impact_ratio" if tiers.covers_most else None
-        headline = [
-            replace(lowest, label="Lowest impact ratio", beside=beside, name=name, group=None)
-        ]
-    elif task.positive and not tiers.rates.after.hits[tiers.judged].any():
-        summary = "Nobody is selected, so they are undefined."
-    return Finding(
-        "impact",
-        "gap",
-        "unmeasured",
-        f"Impact ratios by {section.name}",
-        summary,
-        "Each is a group's selection rate over that of the most selected group.",
-        attribute=section.name,
-        figures=headline,
-        tables={"Impact ratios": figures} if figures else {},
-        checks=_checks(section, task, tiers),
-        role="detail",
-    )
-
-
-def _checks(section: Section, task: Task, tiers: Tiers) -> list[Check]:
-    def unmeasured(reason: str) -> list[Check]:
-        subject = f"The impact ratio for {section.name}"
-        return [] if section.parts else [Check("min_impact_ratio", subject, None, reason=reason)]
-
-    if not task.positive or task.positive_is_assumed:
-        return unmeasured("nothing says which class is the selected one; name it with --positive")
-
-    def subject(pair: Pair) -> str:
-        groups = tiers.rates.groups
-        return f"The impact ratio of {groups[pair.lower]} to {groups[pair.higher]} ({section.name})"
-
-    shortfalls = tiers.checks("min_impact_ratio", subject, tiers.main, tiers.small, tiers.set_aside)
-    checks = [_as_ratio(check) for check in shortfalls]
-    return checks if tiers.main else checks + unmeasured("fewer than two groups have enough rows")
-
-
-def _as_ratio(check: Check) -> Check:
-    short = check.figure
-    if short is None or not any(sample.rate for sample in check.samples):
-        reason = "nobody in those groups is selected, so it is undefined"
-        return replace(check, figure=None, samples=[], reason=reason)
-    return replace(check, figure=Estimate(1 - short.value, (1 - short.high, 1 - short.low)))

@@ -1,193 +1,275 @@
 """How much of each attribute can probes still read from the vectors?"""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ...data.attributes import Attribute
+from ...data.attributes import MAX_GROUPS, Attribute
 from ...data.splits import copies
 from ...data.tasks.data import Data
 from ...errors import InputError, quoted, warn
-from ..evidence import Evidence, Section
-from ..figures import AttributeAudit, AttributeFigures, Leakage
-from ..findings import Details, Finding, Role
-from ..probed_groups import probe_ready
-from ..probes import QUICK_PROBES, mdl, probe_table
+from ..estimates import Estimate
+from ..evidence import AuditSettings, Evidence, Section
+from ..probed_groups import probe_ready, read_apart, too_small
+from ..probes import mdl, probe_table, quick_probes
 from ..probes.fitting import Probe
 from ..probes.pooling import read_pooled
 from ..probes.reading import read_attribute_back
+from ..probes.results import MDL, GroupLeakage, Leakage, Pooled
 from ..probes.rows import MAX_TEST_ROWS
 from ..probes.scoring import FALSE_ALARMS, Probing
-from .leakage_checks import leakage_checks, unprobed_checks
-from .leakage_wording import is_read, leakage_finding
-from .pooling import pooling_finding
 
 # Beyond this many intersections, or groups that overlap, each gets the quick probes alone.
 _MOST_IN_FULL = 7
+# A kept label may itself tell a group. Vectors are to blame only for this much more than it does.
+_BEYOND_THE_LABEL = 0.05
+_STANDS_OUT = 0.15
 
 
 @dataclass(frozen=True)
-class _Probed:
-    """`fields` are those of `AttributeAudit`. `unprobed` has small groups' numbers of test rows."""
+class Side:
+    """What is read from one set of vectors: from one row, within labels, and from several rows."""
+
+    leakage: Leakage
+    mdl: MDL | None
+    within_labels: Leakage | None = None
+    pooled: dict[str, Pooled] | None = None
+
+
+@dataclass(frozen=True)
+class Probed:
+    """What the probes read of `name`: an attribute, or one of its groups if they overlap.
+
+    Attributes:
+        unprobed: The numbers of test rows of the groups that are too small.
+        sides: After and then before. There are none if fewer than two groups can be probed.
+        label_leakage: The balanced accuracy of a guess from the task's label alone.
+        in_encoder: The leakage in the encoder below a protected layer.
+        parts: The results for the parts of an intersection or of finer groups.
+        is_main: It is the most readable of the attribute's groups that overlap.
+        is_finer: Its groups divide those of its one part, which has been probed already.
+        is_bounded: There is also a bound on every probe.
+    """
 
     name: str
-    fields: dict[str, Any]
-    figures: AttributeAudit
+    settings: AuditSettings
+    groups: int
     unprobed: dict[str, int]
-    below: Leakage | None = None
+    sides: list[Side] = field(default_factory=list)
+    change: dict[str, Estimate] = field(default_factory=dict)
+    label_leakage: float | None = None
+    in_encoder: Leakage | None = None
+    attribute: str = ""
+    parts: tuple["Probed", ...] = ()
+    is_main: bool = True
+    is_finer: bool = False
+    is_bounded: bool = False
 
     @property
-    def leakage(self) -> Leakage | None:
-        return self.figures.after.leakage
+    def overall(self) -> Leakage:
+        return self.sides[0].leakage
+
+    @property
+    def within(self) -> Leakage | None:
+        return self.sides[0].within_labels
+
+    @property
+    def label_tells(self) -> bool:
+        return self.label_leakage is not None and self.label_leakage > self.overall.noise_floor
+
+    @property
+    def is_within(self) -> bool:
+        """Whether the answer is within labels, since the label is kept or tells the group."""
+        return self.within is not None and (self.settings.kept or self.label_tells)
+
+    @property
+    def judged(self) -> list[Leakage]:
+        """The leakage that the answer is about, after and then before."""
+        return [(self.is_within and side.within_labels) or side.leakage for side in self.sides]
+
+    @property
+    def trend(self) -> int:
+        change = self.change.get("within_labels" if self.is_within else "balanced_accuracy")
+        return change.trend if change else 0
+
+    @property
+    def exposed(self) -> list[tuple[str, str, GroupLeakage]]:
+        """Each "group" or "label" in which the attribute is read, by name, the clearest first."""
+        found = [
+            ("group", group, leak)
+            for group, leak in (self.overall.against_rest or {}).items()
+            if not is_told_by_label(leak)
+        ]
+        by_label = (self.within and self.within.by_label) or {}
+        found += [("label", label, leak) for label, leak in by_label.items()]
+        found.sort(key=lambda each: each[2].noise_floor - each[2].balanced_accuracy)
+        return [each for each in found if each[2].detected]
+
+    @property
+    def standing_out(self) -> list[tuple[str, str, GroupLeakage]]:
+        """The `exposed` that are read much further above chance than the whole, if that is read."""
+        whole = self.judged[0]
+        least = _lead(whole) + _STANDS_OUT if whole.detected else -np.inf
+        return [each for each in self.exposed if _lead(each[2]) > least]
+
+    @property
+    def is_read(self) -> bool:
+        """Whether the probes found anything that the label does not explain."""
+        if not self.sides:
+            return False
+        beyond_the_label = self.overall.detected and not (self.is_within and self.label_tells)
+        return bool(beyond_the_label or (self.within and self.within.detected) or self.exposed)
 
 
-def measure(evidence: Evidence) -> Iterator[Finding | Details]:
+@dataclass(frozen=True)
+class Pooling:
+    """What an eraser leaves to someone who has several rows of one group or cluster."""
+
+    attribute: str
+    probed: Probed
+
+
+@dataclass(frozen=True)
+class ProbedRows:
+    """How many rows the probes train on, and are tested on."""
+
+    probe_train: int
+    probe_test: int
+
+
+def is_told_by_label(leak: GroupLeakage) -> bool:
+    """Whether the label tells a group from the rest, and the vectors not clearly better."""
+    if leak.label_alone is None:
+        return False
+    tells = leak.label_alone > 0.5 + _BEYOND_THE_LABEL
+    return tells and leak.interval[0] <= leak.label_alone + _BEYOND_THE_LABEL
+
+
+def _lead(leak: Leakage | GroupLeakage) -> float:
+    """The share of the way from chance to certainty."""
+    chance = leak.chance or 0.5
+    return (leak.balanced_accuracy - chance) / (1 - chance)
+
+
+def measure(evidence: Evidence) -> Iterator[Probed | Pooling | ProbedRows]:
     data = evidence.data
     if data is None or not (evidence.vectors and data.attributes):
         return
     tested = int(evidence.tested.sum())
-    yield Details({"rows": {"probe_train": len(data) - tested, "probe_test": tested}})
-    yield from _packed_bits(evidence)
-    worst: dict[str, _Probed] = {}
+    yield ProbedRows(len(data) - tested, tested)
+    worst: dict[str, Probed] = {}
     for section in evidence.sections:
-        if section.parts and section.attribute.overlap:
-            warn(f"{section.name} is not probed, as its groups overlap. Each part is.")
-            continue
+        parts = tuple(worst[part.name] for part in section.parts)
         found = _probe_section(section, data, evidence)
-        worst[section.name] = found[0]
-        yield section.details(**found[0].fields)
-        if found[0].below:
-            yield Details({"encoder_leakage": {section.name: found[0].below}})
-        parts = [worst[part.name] for part in section.parts]
+        worst[section.name] = main = found[0]
         for each in found:
-            finding = _finding(each, parts, evidence)
-            is_minor = each is not found[0] or not _is_news(each, parts, evidence.settings.kept)
-            finding = replace(finding, attribute=section.name)
-            yield replace(finding, role="detail") if is_minor else finding
-        if pooled := pooling_finding(found[0].name, found[0].figures, evidence.settings.kept):
-            role: Role = "answer" if evidence.is_of_an_eraser else "detail"
-            yield replace(pooled, attribute=section.name, role=role)
-    if not any(worst[attribute.name].leakage for attribute in data.attributes):
+            yield replace(each, attribute=section.name, parts=parts, is_main=each is main)
+        if evidence.is_of_an_eraser and main.sides and main.sides[0].pooled:
+            yield Pooling(section.name, main)
+    if not any(worst[attribute.name].sides for attribute in data.attributes):
         raise InputError(
             f"{len(data):,} rows are too few to probe: two groups each need three rows to "
             "train on and one to test. Pass more rows; a few hundred give a useful audit."
         )
+    for section in evidence.finer_sections:
+        prober = _Prober(
+            data, evidence, len(evidence.finer_sections), is_quick=True, is_given=False
+        )
+        finer, name = prober.probe(section.attribute), section.parts[0].name
+        if finer.sides:
+            yield replace(finer, attribute=name, parts=(worst[name],), is_main=False, is_finer=True)
 
 
-def _probe_section(section: Section, data: Data, evidence: Evidence) -> list[_Probed]:
-    """Groups that overlap are each probed against the rest. The most readable comes first.
+def _probe_section(section: Section, data: Data, evidence: Evidence) -> list[Probed]:
+    """Probe each partition of the section. The most readable comes first.
 
     They share one allowance of false alarms, and so do all the intersections.
     """
-    partitions = section.attribute.partitions() or [replace(section.attribute, overlap=None)]
+    partitions = read_apart(section.attribute, bool(section.parts))
     alike = len(evidence.sections) - len(data.attributes) if section.parts else len(partitions)
-    probes = probe_table(evidence.settings.probes)
-    if alike > _MOST_IN_FULL:
-        probes = {name: probes[name] for name in QUICK_PROBES}
+    is_quick = alike > _MOST_IN_FULL or len(partitions[0].groups) > MAX_GROUPS
+    if is_quick:
         warn(
-            f"With over {_MOST_IN_FULL} intersections or overlapping groups, those get the "
-            f"{len(probes)} quick probes and no MDL."
+            f"Over {_MOST_IN_FULL} intersections or overlapping groups, or an intersection of over "
+            f"{MAX_GROUPS} groups, get only the quick probes and no MDL."
         )
-    found = [
-        _probe(each, data, evidence, probes, alike, bool(section.parts)) for each in partitions
-    ]
-    return sorted(found, key=lambda each: -each.leakage.interval[0] if each.leakage else 0)
+    prober = _Prober(data, evidence, alike, is_quick, is_given=not section.parts)
+    found = [prober.probe(each) for each in partitions]
+    for partition, each in zip(partitions, found, strict=True):
+        _warn_of_what_is_left_out(partition, each, prober)
+    return sorted(found, key=lambda each: -each.overall.interval[0] if each.sides else 0)
 
 
-def _probe(
-    attribute: Attribute,
-    data: Data,
-    evidence: Evidence,
-    probes: dict[str, Probe],
-    alike: int,
-    is_intersection: bool,
-) -> _Probed:
-    ready, tested = probe_ready(attribute, evidence.tested), attribute.take(evidence.tested).counts
-    small = {
-        attribute.groups[j]: int(tested[j]) for j in np.flatnonzero(~ready & (attribute.counts > 0))
-    }
-    if small:
+@dataclass(frozen=True)
+class _Prober:
+    """Probes one of `alike` partitions. Only one that `is_given` is pooled and read below."""
+
+    data: Data
+    evidence: Evidence
+    alike: int
+    is_quick: bool
+    is_given: bool
+
+    @property
+    def probes(self) -> dict[str, Probe]:
+        probes = probe_table(self.evidence.settings.probes)
+        return quick_probes(probes) if self.is_quick else probes
+
+    def probe(self, attribute: Attribute) -> Probed:
+        evidence, settings, labels = (
+            self.evidence,
+            self.evidence.settings,
+            self.evidence.label_strata,
+        )
+        ready = probe_ready(attribute, evidence.tested)
+        small = too_small(attribute, ready, attribute.take(evidence.tested).counts)
+        found = Probed(attribute.name, settings, len(attribute.groups), small)
+        if ready.sum() < 2:
+            return found
+
+        views, clusters = evidence.vectors, self.data.clusters
+        every = Probing.of(attribute.keep_groups(ready), evidence.tested, clusters, settings.seed)
+        distinct = None
+        if not self.is_quick:
+            distinct = np.unique(copies(views[-1], self.data.attributes), return_index=True)[1]
+        alpha = FALSE_ALARMS / self.alike
+        reading = read_attribute_back(views, every, self.probes, labels, distinct, alpha)
+        main, sides, in_encoder = reading.probing, [Side(**side) for side in reading.sides], None
+        if self.is_given:
+            kept = labels.codes if labels and settings.kept else None
+            pooled = [read_pooled(main, run, kept) or None for run in reading.posteriors]
+            sides = [replace(side, pooled=each) for side, each in zip(sides, pooled, strict=True)]
+        if self.is_given and evidence.encoder_vectors is not None:
+            in_encoder = main.score(main.posteriors(evidence.encoder_vectors, self.probes))[0][0]
+        return replace(
+            found,
+            sides=sides,
+            change=reading.change,
+            label_leakage=None if labels is None else main.from_labels(labels.codes),
+            in_encoder=in_encoder,
+            is_bounded=evidence.vector_values is not None,
+        )
+
+
+def _warn_of_what_is_left_out(attribute: Attribute, found: Probed, prober: _Prober) -> None:
+    if found.unprobed:
         warn(
             f"In {attribute.name!r}, groups that are too small are left out of the probes: "
-            f"{quoted(small)}."
+            f"{quoted(found.unprobed)}."
         )
-    counts = dict(zip(attribute.groups, attribute.counts.tolist(), strict=True))
-    fields: dict[str, Any] = {"too_small": list(small)}
-    if ready.sum() < 2:
-        return _Probed(attribute.name, fields, AttributeAudit(counts, 0, AttributeFigures()), small)
-
-    settings = evidence.settings
-    views = evidence.vectors
-    every = Probing.of(attribute.keep_groups(ready), evidence.tested, data.clusters, settings.seed)
-    labels = evidence.label_strata
-    with_mdl = alike <= _MOST_IN_FULL
-    distinct = np.unique(copies(views[-1], data.attributes), True)[1] if with_mdl else None
-    reading = read_attribute_back(views, every, probes, labels, distinct, FALSE_ALARMS / alike)
-    main = reading.probing
-    _warn_of_sampling(every, main, probes, evidence.tested)
-    fields |= {
-        "change": reading.change,
-        "label_leakage": None if labels is None else main.from_labels(labels.codes),
-    }
-    sides = dict(zip(("after", "before"), reading.sides, strict=False))
-    if not is_intersection:
-        kept = labels.codes if labels and settings.kept else None
-        for side, run in zip(list(sides), reading.posteriors, strict=True):
-            sides[side] = sides[side] | {"pooled": read_pooled(main, run, kept) or None}
-    below = None if is_intersection else evidence.encoder_vectors
-    built: dict[str, Any] = {side: AttributeFigures(**each) for side, each in sides.items()}
-    in_encoder = None if below is None else main.score(main.posteriors(below, probes))[0][0]
-    figures = AttributeAudit(counts, 0, **fields, **built)
-    return _Probed(attribute.name, fields | sides, figures, small, in_encoder)
-
-
-def _finding(probed: _Probed, parts: list[_Probed], evidence: Evidence) -> Finding:
-    name, settings = probed.name, evidence.settings
-    checks = unprobed_checks(name, probed.unprobed, settings.min_group)
-    if probed.leakage is None:
-        headline = f"There are too few rows to probe {name}"
-        summary = "Two of its groups each need three rows to train on and one to test."
-        unmeasured = [] if parts else leakage_checks(name, probed.figures, settings)
-        return Finding(
-            "leakage", "leakage", "undecided", headline, summary, checks=checks + unmeasured
-        )
-    # A limit is set with an attribute's own chance in mind, so an intersection takes its parts'.
-    chance = max((part.leakage.chance for part in parts if part.leakage), default=None)
-    finding = leakage_finding(name, probed.figures, settings.kept, probed.below)
-    is_bounded = evidence.vector_values is not None
-    main = leakage_checks(name, probed.figures, settings, chance, is_bounded)
-    return replace(finding, checks=main + checks)
-
-
-def _is_news(probed: _Probed, parts: list[_Probed], kept: bool) -> bool:
-    """An intersection can always be read if a part can, and that has then been said."""
-    if not parts:
-        return True
-    return is_read(probed.figures, kept) and not any(is_read(p.figures, kept) for p in parts)
-
-
-def _packed_bits(evidence: Evidence) -> Iterator[Finding]:
-    if evidence.packed:
-        advice = "If each byte holds eight coordinates, pass --packed-bits (packed_bits=True)."
-        warn(f"The vectors are bytes. {advice} Probes cannot see into a byte.")
-        headline = "The vectors may be packed bits, which the probes cannot read"
-        yield Finding("leakage", "leakage", "undecided", headline, advice, role="caveat")
-
-
-def _warn_of_sampling(
-    every: Probing, main: Probing, probes: dict[str, Probe], tested: np.ndarray
-) -> None:
-    attribute = every.attribute
-    train, test = (int(attribute.known[side].sum()) for side in (~tested, tested))
-    limits = {f"The {name} probe trains on": (train, p.most_rows) for name, p in probes.items()}
+    if not found.sides:
+        return
+    tested = prober.evidence.tested
+    probed = attribute.keep_groups(probe_ready(attribute, tested))
+    train, test = (int(probed.known[side].sum()) for side in (~tested, tested))
+    limits = {f"The {k} probe trains on": (train, p.most_rows) for k, p in prober.probes.items()}
     limits["Probes are tested on"] = test, MAX_TEST_ROWS
     limits["MDL codes"] = train + test, mdl.MAX_ROWS
     for what, (rows, limit) in limits.items():
         if rows > limit:
             warn(f"{what.replace('_', ' ')} a subsample of {limit:,} rows.")
-    if small := [group for group in attribute.groups if group not in main.attribute.groups]:
+    if small := [group for group in probed.groups if group not in (found.overall.groups or ())]:
         warn(
             f"In {attribute.name!r}, groups with few test rows are probed only against the "
             f"rest, and not in the headline: {quoted(small)}."

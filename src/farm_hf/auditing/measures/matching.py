@@ -4,15 +4,13 @@ Whoever can do that learns all that the originals say, the attribute included.
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 from sklearn.linear_model import Ridge
 
 from ...data.splits import value_codes
-from ...report.wording import rate
 from ..evidence import Evidence
-from ..figures import Matching
-from ..findings import Details, Figure, Finding
 from ..probes.features import unit_rows
 
 _FEWEST_ROWS, _MOST_CANDIDATES, _MOST_PAIRS = 10, 2_000, 2_000
@@ -20,8 +18,27 @@ _FEWEST_ROWS, _MOST_CANDIDATES, _MOST_PAIRS = 10, 2_000, 2_000
 _RIDGE = 0.01
 
 
-def measure(evidence: Evidence) -> Iterator[Finding | Details]:
-    if evidence.data is None or len(evidence.vectors) < 2:
+@dataclass(frozen=True)
+class Matching:
+    """The shares of `rows` erased rows that can be matched to their originals among as many.
+
+    Attributes:
+        by_similarity: By the nearest original, if the two have one width.
+        by_learned_map: After undoing the eraser by a linear map from so many known `pairs`.
+        with_eraser: By someone who can erase the originals too.
+        share: The higher of the first two.
+    """
+
+    rows: int
+    pairs: int
+    by_similarity: float | None
+    by_learned_map: float
+    with_eraser: float
+    share: float
+
+
+def measure(evidence: Evidence) -> Iterator[Matching]:
+    if evidence.data is None or not evidence.is_of_an_eraser:
         return
     erased, original = evidence.vectors
     rows = evidence.shown[:_MOST_CANDIDATES]
@@ -31,15 +48,11 @@ def measure(evidence: Evidence) -> Iterator[Finding | Details]:
     if min(len(rows), len(pairs)) < _FEWEST_ROWS:
         return
     is_same_width = erased.shape[1] == original.shape[1]
-    mapped = _mapped_back(erased[pairs], original[pairs], erased[rows])
-    found = Matching(
-        rows=len(rows),
-        by_similarity=_matched(erased[rows], original[rows]) if is_same_width else None,
-        by_learned_map=_matched(mapped, original[rows]),
-        with_eraser=float((value_codes(erased[rows]).max() + 1) / len(rows)),
-    )
-    yield Details({"matching": found})
-    yield _finding(found, len(pairs), evidence.is_of_an_eraser)
+    by_similarity = _matched(erased[rows], original[rows]) if is_same_width else None
+    by_map = _matched(_mapped_back(erased[pairs], original[pairs], erased[rows]), original[rows])
+    with_eraser = float((value_codes(erased[rows]).max() + 1) / len(rows))
+    share = max(by_similarity or 0.0, by_map)
+    yield Matching(len(rows), len(pairs), by_similarity, by_map, with_eraser, share)
 
 
 def _mapped_back(erased: np.ndarray, original: np.ndarray, new: np.ndarray) -> np.ndarray:
@@ -52,25 +65,3 @@ def _matched(guesses: np.ndarray, originals: np.ndarray) -> float:
     """The share of rows whose own original is the nearest, by cosine after centring."""
     left, right = (unit_rows(x - x.mean(0, dtype=np.float64)) for x in (guesses, originals))
     return float(np.mean((left @ right.T).argmax(1) == np.arange(len(left))))
-
-
-def _finding(found: Matching, pairs: int, is_answer: bool) -> Finding:
-    """It informs, and decides nothing: an eraser that keeps meaning keeps rows apart."""
-    chance = f"chance is 1 in {found.rows:,}"
-    ways = {
-        "Matched by similarity alone": found.by_similarity,
-        f"Matched by a linear map from {pairs:,} known pairs": found.by_learned_map,
-        "Matched by running the same model on the originals": found.with_eraser,
-    }
-    figures = [Figure.of("Rows matched to their originals", found.share, name="matched")]
-    figures += [Figure.of(way, s, beside=chance) for way, s in ways.items() if s is not None]
-    return Finding(
-        "matching",
-        "leakage",
-        "unmeasured",
-        f"Someone who has the originals can match {rate(found.share)} of the rows to them",
-        f"That is among {found.rows:,} candidates, and {rate(found.with_eraser)} if they have "
-        "this model too. A matched row gives away all that its original does.",
-        figures=figures,
-        role="answer" if is_answer else "detail",
-    )

@@ -1,38 +1,40 @@
 """How far apart do a text and its reworded twin lie?"""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from ...data.vectors import changed
-from ...report.wording import number
+from ..estimates import Paired
 from ..evidence import Evidence
-from ..figures import TwinAudit
-from ..findings import Details, Figure, Finding, Grade
 from ..statistics.bootstrap import Resampler, paired
 
-_BY_TREND: dict[int, tuple[Grade, str]] = {
-    -1: ("good", "shrank"),
-    0: ("warning", "did not clearly change"),
-    1: ("harm", "grew"),
-}
+
+@dataclass(frozen=True)
+class TwinDistance:
+    """The distance between twins, as a share of that between unrelated texts.
+
+    `pairs` of the `rows` held-out texts had a word to swap.
+    """
+
+    distance: Paired
+    pairs: int
+    rows: int
 
 
-def measure(evidence: Evidence) -> Iterator[Finding | Details]:
+def measure(evidence: Evidence) -> Iterator[TwinDistance]:
     if evidence.data is None or len(evidence.twins) < 2:
         return
     sides = list(zip(evidence.vectors, evidence.twins, strict=True))
-    found = twin_distance(sides, evidence.data.clusters, evidence.settings.seed)
-    if found is not None:
-        yield Details({"twins": found})
-        yield twins_finding(found)
+    if found := twin_distance(sides, evidence.data.clusters, evidence.settings.seed):
+        yield found
 
 
 def twin_distance(
     sides: list[tuple[np.ndarray, np.ndarray]], clusters: np.ndarray, seed: int
-) -> TwinAudit | None:
-    """The distance between twins. `sides` hold texts and their twins, after and then before."""
+) -> TwinDistance | None:
+    """Measure the distance between texts and their twins, which `sides` hold after and before."""
     if not (rows := changed(*sides[-1])).any():
         return None
     # Two unrelated texts are √2 times as far apart as either is from the mean.
@@ -40,41 +42,4 @@ def twin_distance(
         np.linalg.norm((x - t)[rows], axis=1) / (np.sqrt(2 * x.var(0).sum()) or 1) for x, t in sides
     ]
     distance = paired(Resampler(clusters[rows], seed).means(np.column_stack(columns))[:, 0])
-    return TwinAudit(distance, int(rows.sum()), len(rows))
-
-
-def twins_finding(twins: TwinAudit) -> Finding:
-    beside = "100% is that between unrelated texts"
-    distance = Figure.paired(
-        "Distance between twins", twins.distance, beside=beside, name="twin_distance"
-    )
-    summary = (
-        "Twins lie {} as far apart as unrelated texts. Swaps miss names and topics, which may "
-        "still tell the attribute."
-    )
-    return replace(
-        shrinking_finding("twins", "The difference between twins", distance, summary),
-        detail=f"{twins.pairs:,} of {twins.rows:,} held-out texts had a word to swap.",
-        question="Do texts that differ only in the swapped words get the same vector?",
-    )
-
-
-def shrinking_finding(measure: str, subject: str, figure: Figure, summary: str) -> Finding:
-    """For a figure that should be 0. `summary` has a place for it."""
-    shown = number(figure.after.value, figure.form)
-    if figure.before is None or figure.change is None:
-        headline = f"{subject} has no original to compare with"
-        return Finding(
-            measure, "gap", "unmeasured", headline, summary.format(shown), figures=[figure]
-        )
-    grade, verb = _BY_TREND[figure.change.trend]
-    shown += f" ({number(figure.before.value, figure.form)} before)"
-    return Finding(
-        measure,
-        "gap",
-        grade,
-        f"{subject} {verb}",
-        summary.format(shown),
-        figures=[figure],
-        gain=figure.change.trend < 0,
-    )
+    return TwinDistance(distance, int(rows.sum()), len(rows))

@@ -1,8 +1,9 @@
 """The area under the ROC curve, with weights, and DeLong's variance."""
 
 import numpy as np
+import pandas as pd
 
-from ..figures import Estimate
+from ..estimates import Estimate
 from .cells import rate_estimate
 
 
@@ -34,9 +35,9 @@ def auc_estimate(
     if parts is None:
         return None
     auc = float(np.average(parts, weights=weights).clip(0, 1))
-    cluster = np.unique(clusters, return_inverse=True)[1]
+    cluster = pd.factorize(clusters)[0]
     variance = (np.bincount(cluster, weights * (parts - auc)) ** 2).sum() / weights.sum() ** 2
-    smaller = min(len(np.unique(cluster[side])) for side in (positive, ~positive))
+    smaller = min(np.count_nonzero(np.bincount(cluster[side])) for side in (positive, ~positive))
     implied = auc * (1 - auc) / variance if variance > 1e-20 else 0
     # A few rows say too little of the variance to be worth more than four times their number.
     return rate_estimate(auc, float(np.clip(implied, smaller, 4 * smaller)))

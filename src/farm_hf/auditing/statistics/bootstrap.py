@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import special
 from scipy.sparse import csr_array
 
-from ..figures import Estimate, Paired
+from ..estimates import Estimate, Paired
 
 RESAMPLES = 500
 _FEWEST_IN_TAIL = 3

@@ -9,7 +9,7 @@ from scipy import special
 from scipy.sparse import csr_array
 
 from ...data.attributes import Attribute
-from ..figures import Estimate
+from ..estimates import Estimate
 
 Bounds = tuple[np.ndarray, np.ndarray]
 # Which rows are in which groups: (n, groups) booleans.

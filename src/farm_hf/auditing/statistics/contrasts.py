@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..figures import Estimate
+from ..estimates import Estimate
 from .cells import Bounds, Cells, Intervals, Means
 
 # Some cells' values, lower ends and upper ends.

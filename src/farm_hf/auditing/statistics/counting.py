@@ -9,9 +9,10 @@ import numpy as np
 from ...data.attributes import Attribute
 from ...data.tasks import Task
 from ...data.tasks.data import Data
-from ..findings import Figure, Sample
+from ..estimates import Paired, Sample
+from ..findings import Figure
 from .cells import Cells, members_of
-from .contrasts import Pair, paired_fall
+from .contrasts import paired_fall
 
 # Tables list the rates of this many classes. Limits cover them all.
 MOST_LISTED = 20
@@ -24,6 +25,17 @@ class RateKind:
     title: str
     rows: str
     higher_is_better: bool = True
+
+
+@dataclass(frozen=True)
+class Rate:
+    """One group's rate, from so many `hits` in so many `rows`."""
+
+    group: str
+    title: str
+    estimate: Paired
+    hits: int
+    rows: int
 
 
 @dataclass(frozen=True)
@@ -156,8 +168,13 @@ class GroupRates:
         cell = group, column
         return Sample(name, int(self.after.rows[cell]), float(np.nan_to_num(self.after.rate[cell])))
 
-    def samples(self, pair: Pair) -> list[Sample]:
-        return [self.sample(group, pair.column) for group in (pair.lower, pair.higher)]
+    def cell(self, group: int, column: int) -> Rate | None:
+        after = self.after.estimate(group, column)
+        if after is None:
+            return None
+        estimate = Paired(after, self.before.estimate(group, column) if self.before else None)
+        hits, rows = (int(table[group, column]) for table in (self.after.hits, self.after.rows))
+        return Rate(self.groups[group], self.counting.kinds[column].title, estimate, hits, rows)
 
     def figure(self, group: int, column: int) -> Figure | None:
         after = self.after.estimate(group, column)

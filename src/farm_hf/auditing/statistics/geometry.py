@@ -3,6 +3,9 @@
 import warnings
 
 import numpy as np
+from sklearn.cluster import KMeans
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import v_measure_score
 
 from ..probes.features import unit_rows
 
@@ -69,10 +72,6 @@ def near_copies(x: np.ndarray, train: np.ndarray, test: np.ndarray) -> float:
 
 def v_measure(x: np.ndarray, codes: np.ndarray, seed: int) -> float:
     """How well k-means, with one cluster for each group, finds the groups: from 0 to 1."""
-    from sklearn.cluster import KMeans
-    from sklearn.exceptions import ConvergenceWarning
-    from sklearn.metrics import v_measure_score
-
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         clusters = KMeans(len(set(codes)), n_init=2, random_state=seed).fit_predict(x)

@@ -7,6 +7,7 @@ original is paired by resampling, as every change in a report is.
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -14,7 +15,7 @@ from scipy.sparse import csr_array
 from ...data.attributes import Attribute
 from ...data.tasks import Task
 from ...data.tasks.data import Data
-from ..figures import ClassRates, Estimate, Fairness
+from ..estimates import Estimate
 from .auc import row_aucs
 from .bootstrap import RESAMPLES, Resampler, change_estimate
 from .cells import Cells, Intervals, Means, members_of, spreads
@@ -34,6 +35,76 @@ _largest: Summary = partial(np.fmax.reduce, axis=-1)
 def _rms(gaps: np.ndarray) -> np.ndarray:
     """The paper's equation 5."""
     return np.sqrt(_sum(gaps**2) / (~np.isnan(gaps)).sum(-1).clip(1))
+
+
+@dataclass(frozen=True)
+class ClassRates:
+    """One class against the rest, by group. None is undefined."""
+
+    selection_rate: dict[str, float]
+    selection_ratio: float | None
+    tpr: dict[str, float | None]
+    fpr: dict[str, float | None]
+    tpr_gap: float | None
+    fpr_gap: float | None
+    true_rows: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Fairness:
+    """One model's gaps between groups.
+
+    Attributes:
+        gaps: For classes, `demographic_parity` (the paper's sum over classes),
+            `demographic_parity_difference` (fairlearn's, for the worst class) and, with labels,
+            `tpr_gap_rms`. For a quantity, `mean_prediction_gap` and `mean_absolute_error_gap`.
+            Scores add `auc_gap`.
+        by_group: Each group's means, or its AUC.
+        undefined: Each (class, group) that has no true row.
+        rows: Each group's scored rows.
+        among_large: If some groups are small, the gaps between the `large_groups` alone.
+        shuffled: The size that each gap stays below in 95% of shuffles of the groups.
+    """
+
+    gaps: dict[str, Estimate]
+    by_class: dict[str, ClassRates]
+    by_group: dict[str, dict[str, float]]
+    undefined: list[tuple[str, str]]
+    rows: dict[str, int]
+    large_groups: list[str] | None
+    among_large: dict[str, Estimate] | None
+    shuffled: dict[str, float]
+
+
+class SummaryGaps(NamedTuple):
+    """The gaps of the model and of any original, and the paired `change` in each."""
+
+    sides: list[Fairness]
+    change: dict[str, Estimate]
+
+    @property
+    def main(self) -> str:
+        """The name of the gap that says whether the model became fairer."""
+        names = ("tpr_gap_rms", "demographic_parity_difference", "mean_prediction_gap")
+        return next(name for name in names if name in self.sides[0].gaps)
+
+    @property
+    def gap(self) -> Estimate:
+        return self.sides[0].gaps[self.main]
+
+    @property
+    def trend(self) -> int:
+        """Whether the main gap clearly grew (1) or shrank (-1). Small groups can hide neither."""
+        names = (self.main, f"{self.main}_among_large")
+        trends = [self.change[name].trend for name in names if name in self.change]
+        return 1 if 1 in trends else min(trends, default=0)
+
+    @property
+    def shrank_for_a_minority(self) -> bool:
+        """Whether it clearly shrank only among the large groups, and most groups are small."""
+        after = self.sides[0]
+        are_few = 2 * len(after.large_groups or ()) < len(after.rows)
+        return self.trend < 0 and self.change[self.main].trend == 0 and are_few
 
 
 @dataclass(frozen=True)
@@ -90,8 +161,8 @@ class _Quantity:
 
 def summary_gaps(
     data: Data, attribute: Attribute, seed: int, alpha: float = 0.05
-) -> tuple[list[Fairness], dict[str, Estimate]] | None:
-    """The gaps of each model and, for two, the paired change in each; None without two groups."""
+) -> SummaryGaps | None:
+    """Measure the gaps between the groups of `attribute`; None without two groups."""
     assert data.task is not None
     scored = data.task.complete & attribute.known & (data.weights > 0)
     data, members = data.take(scored), members_of(attribute.take(scored))
@@ -126,9 +197,9 @@ def summary_gaps(
 
     sides = [fairness(model, data.task) for model in range(len(data.task.predictions))]
     if len(sides) < 2:
-        return sides, {}
+        return SummaryGaps(sides, {})
     subsets = {"": everyone} | ({"_among_large": large} if has_small else {})
-    return sides, _changes(list(quantities.values()), subsets, seed)
+    return SummaryGaps(sides, _changes(list(quantities.values()), subsets, seed))
 
 
 def _quantities(data: Data, task: Task, members: csr_array, alpha: float) -> dict[str, _Quantity]:

@@ -1,19 +1,38 @@
 """Compares groups by the size of their cells: large ones, small ones, and those set aside."""
 
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from ...report.wording import points
-from ..findings import Check, Sample
+from ..estimates import Estimate, Sample
 from .cells import Intervals
 from .contrasts import Comparing, Contrast, Pair, contrast, shortfalls
-from .counting import GroupRates, alpha_by_rate
+from .counting import GroupRates, RateKind, alpha_by_rate
 
 # With fewer rows, a rate says so little that it would only blur the answer for the other groups.
 FEW_ROWS = 30
+
+
+@dataclass(frozen=True)
+class Gap:
+    """How far the group `lower` falls short of `higher` in one kind of rate.
+
+    Attributes:
+        rates: Those of `higher` and `lower`.
+        before: The same two groups' gap in the original, which is negative if it was reversed.
+        is_set_aside: One of the two has fewer rows than `min_group`.
+    """
+
+    attribute: str
+    kind: RateKind
+    higher: str
+    lower: str
+    rates: list[float]
+    estimate: Estimate
+    samples: list[Sample]
+    before: float | None
+    is_set_aside: bool
 
 
 @dataclass(frozen=True)
@@ -76,24 +95,27 @@ class Tiers:
         spreads = self.rates.after.shuffled_spreads(self.large, seed)
         return float(np.percentile(np.nanmax(spreads, axis=1), 95))
 
-    def checks(
-        self, limit: str, subject: Callable[[Pair], str], *tiers: Contrast | None
-    ) -> Iterator[Check]:
-        """For each tier, the pair that is most surely beyond a limit, and the one that may be."""
+    def gap(self, pair: Pair) -> Gap:
+        rates, cells = self.rates, ([pair.higher, pair.lower], pair.column)
+        return Gap(
+            rates.attribute.name,
+            rates.counting.kinds[pair.column],
+            rates.groups[pair.higher],
+            rates.groups[pair.lower],
+            rates.after.rate[cells].tolist(),
+            pair.estimate,
+            [rates.sample(group, pair.column) for group in (pair.lower, pair.higher)],
+            float(np.subtract(*rates.before.rate[cells])) if rates.before else None,
+            is_set_aside=not self.judged[cells].all(),
+        )
+
+    def to_check(self, *tiers: Contrast | None) -> list[Gap]:
+        """For each tier, the pair that may be beyond a limit, and the one that most surely is."""
+        pairs = []
         for tier in filter(None, tiers):
-            is_set_aside = tier is self.set_aside
-            pairs = [] if is_set_aside else [tier.least_sure]
-            if tier.is_clear and tier.surest not in pairs:
-                pairs.append(tier.surest)
-            for pair in pairs:
-                yield Check(
-                    limit,
-                    subject(pair),
-                    pair.estimate,
-                    self.rates.samples(pair),
-                    set_aside=is_set_aside,
-                    can_set_aside=True,
-                )
+            pairs += [] if tier is self.set_aside else [tier.least_sure]
+            pairs += [tier.surest] if tier.is_clear else []
+        return [self.gap(pair) for pair in dict.fromkeys(pairs)]
 
     @cached_property
     def empty(self) -> list[Sample]:
@@ -102,30 +124,12 @@ class Tiers:
         cells = np.argwhere((sizes == 0) & sizes.any(1, keepdims=True) & sizes.any(0))
         return [self.rates.sample(*cell) for cell in cells]
 
-    def empty_checks(self, limit: str) -> list[Check]:
-        """No rows are too few as well, and any `min_group` sets them aside."""
-        if self.min_group or not self.empty:
-            return []
-        subject = f"A rate of {self.rates.attribute.name}"
-        reason = f"there are no {self.empty[0].name}"
-        return [Check(limit, subject, None, self.empty[:1], reason, can_set_aside=True)]
+    def checks(self, limit: str, subject: object, *tiers: Contrast | None) -> list:
+        from ...report.rules.gaps import gap_checks
 
-    def shuffled_sentence(self, shuffled: float) -> str:
-        """Shuffles give the widest gap, which among small groups may exceed a clear one."""
-        main = self.main
-        if main is None or main.telling.estimate.value == main.widest.estimate.value:
-            return f"Shuffled groups reach {points(shuffled)}."
-        return (
-            f"The widest gap, which is less certain, is {points(main.estimate.value)}, where "
-            f"shuffled groups reach {points(shuffled)}."
-        )
+        return gap_checks(limit, self.to_check(*tiers))
 
-    def gap_subject(self, pair: Pair) -> str:
-        rates = self.rates
-        return (
-            f"The gap in {rates.counting.kinds[pair.column].title} between "
-            f"{rates.groups[pair.lower]} and {rates.groups[pair.higher]} ({rates.attribute.name})"
-        )
+    gap_subject = None
 
 
 def _are_most(cells: np.ndarray, present: np.ndarray) -> bool:
