@@ -62,7 +62,7 @@ def test_the_verdict_and_the_limit_use_the_bound(tmp_path):
     # The probes alone would pass this.
     assert found.leakage.interval[1] < found.bound - 1e-3
     (failure,) = report.failures(max_leakage=found.bound - 1e-3)
-    assert "bound on every probe" in failure and "more rows" in failure
+    assert "bound on every probe" in failure and "more are needed" in failure
     report.save_json(tmp_path / "report.json")
     assert AuditReport.load(tmp_path / "report.json") == report
 

@@ -185,11 +185,3 @@ def paired_fall(lost: Cells, gained: Cells, alpha: float) -> Ends:
     fall, _, high = shortfalls((lost.rate, *lost.wilson()), (gained.rate, *gained.wilson()))
     low = shortfalls((lost.rate, *lost.exact(each)), (gained.rate, *gained.exact(each)))[1]
     return fall, low.clip(-1), high.clip(max=1)
-
-
-def differences(rate: np.ndarray, low: np.ndarray, high: np.ndarray) -> Ends:
-    return shortfalls((rate[:, None], low[:, None], high[:, None]), (rate, low, high))
-
-
-def simultaneous(cells: Cells, alpha: float) -> Bounds:
-    return cells.intervals(alpha).at_once

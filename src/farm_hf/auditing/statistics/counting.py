@@ -10,9 +10,8 @@ from ...data.attributes import Attribute
 from ...data.tasks import Task
 from ...data.tasks.data import Data
 from ..estimates import Paired, Sample
-from ..findings import Figure
 from .cells import Cells, members_of
-from .contrasts import paired_fall
+from .contrasts import Pair, paired_fall
 
 # Tables list the rates of this many classes. Limits cover them all.
 MOST_LISTED = 20
@@ -176,14 +175,5 @@ class GroupRates:
         hits, rows = (int(table[group, column]) for table in (self.after.hits, self.after.rows))
         return Rate(self.groups[group], self.counting.kinds[column].title, estimate, hits, rows)
 
-    def figure(self, group: int, column: int) -> Figure | None:
-        after = self.after.estimate(group, column)
-        if after is None:
-            return None
-        return Figure(
-            self.counting.kinds[column].title,
-            after,
-            self.before.estimate(group, column) if self.before else None,
-            beside=f"{self.after.hits[group, column]:,} of {self.after.rows[group, column]:,}",
-            group=self.groups[group],
-        )
+    def samples(self, pair: Pair) -> list[Sample]:
+        return [self.sample(group, pair.column) for group in (pair.lower, pair.higher)]

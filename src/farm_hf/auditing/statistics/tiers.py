@@ -104,7 +104,7 @@ class Tiers:
             rates.groups[pair.lower],
             rates.after.rate[cells].tolist(),
             pair.estimate,
-            [rates.sample(group, pair.column) for group in (pair.lower, pair.higher)],
+            rates.samples(pair),
             float(np.subtract(*rates.before.rate[cells])) if rates.before else None,
             is_set_aside=not self.judged[cells].all(),
         )
@@ -123,13 +123,6 @@ class Tiers:
         sizes = self.rates.after.rows
         cells = np.argwhere((sizes == 0) & sizes.any(1, keepdims=True) & sizes.any(0))
         return [self.rates.sample(*cell) for cell in cells]
-
-    def checks(self, limit: str, subject: object, *tiers: Contrast | None) -> list:
-        from ...report.rules.gaps import gap_checks
-
-        return gap_checks(limit, self.to_check(*tiers))
-
-    gap_subject = None
 
 
 def _are_most(cells: np.ndarray, present: np.ndarray) -> bool:
