@@ -6,10 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...data.vectors import changed
-from ...report.wording import number
 from ..estimates import Paired
 from ..evidence import Evidence
-from ..findings import Figure, Finding, Grade
 from ..statistics.bootstrap import Resampler, paired
 
 
@@ -45,31 +43,3 @@ def twin_distance(
     ]
     distance = paired(Resampler(clusters[rows], seed).means(np.column_stack(columns))[:, 0])
     return TwinDistance(distance, int(rows.sum()), len(rows))
-
-
-_BY_TREND: dict[int, tuple[Grade, str]] = {
-    -1: ("good", "shrank"),
-    0: ("warning", "did not clearly change"),
-    1: ("harm", "grew"),
-}
-
-
-def shrinking_finding(measure: str, subject: str, figure: Figure, summary: str) -> Finding:
-    """For a figure that should be 0. `summary` has a place for it."""
-    shown = number(figure.after.value, figure.form)
-    if figure.before is None or figure.change is None:
-        headline = f"{subject} has no original to compare with"
-        return Finding(
-            measure, "gap", "unmeasured", headline, summary.format(shown), figures=[figure]
-        )
-    grade, verb = _BY_TREND[figure.change.trend]
-    shown += f" ({number(figure.before.value, figure.form)} before)"
-    return Finding(
-        measure,
-        "gap",
-        grade,
-        f"{subject} {verb}",
-        summary.format(shown),
-        figures=[figure],
-        gain=figure.change.trend < 0,
-    )

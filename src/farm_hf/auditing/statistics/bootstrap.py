@@ -125,17 +125,6 @@ def paired(series: np.ndarray, most: float = np.inf) -> Paired:
     return Paired(after, before[0], estimate(series[:, 0] - series[:, 1]))
 
 
-def gap_estimate(gap: Statistic, series: np.ndarray, most: float = np.inf) -> Estimate:
-    """The interval of a spread between means, which noise alone makes positive.
-
-    Noise adds at most its own spread to the true one, so that much is taken off for the lower end.
-    """
-    values = gap(series)
-    low = values[0] - np.percentile(gap(series[1:] - series[0]), 97)
-    high = max(values[0], np.percentile(values[1:], 97.5))
-    return Estimate(float(values[0]), (float(max(0, low)), float(min(high, most))))
-
-
 def best_estimate(series: np.ndarray, chance: float) -> Estimate:
     """The interval of the highest of several figures, (1 + resamples, c), which noise also raises.
 
