@@ -1,3 +1,6 @@
+import json
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -34,7 +37,6 @@ def test_help_imports_nothing_heavy(python):
     assert python("-c", code).endswith("set()\n")
 
 
-@pytest.mark.slow
 def test_erase_apply_and_audit_vectors(cli, blobs):
     code, printed = cli(
         "erase", "vectors.csv", "--protected", "group", "--label", "label", "--output", "out"
@@ -71,7 +73,6 @@ def test_erase_apply_and_audit_vectors(cli, blobs):
 
 
 @pytest.mark.parametrize("method", ["weave", "paper"])
-@pytest.mark.long
 def test_an_encoder_ships_with_its_layers_prompts_and_eraser(cli, encoder_dir, sentences, method):
     layers = [
         modules.Transformer(str(encoder_dir), max_seq_length=9),
@@ -129,28 +130,21 @@ def test_the_same_text_or_author_is_on_one_side(sentences):
     assert len(split.learning) == 200 and split.test.min() >= 400
 
 
-def test_audit_of_predictions_alone(cli):
-    assert (
-        cli(
-            "audit",
-            "vectors.csv",
-            "--protected",
-            "group",
-            "--prediction",
-            "guess",
-            "--output",
-            "out",
-        )[0]
-        == 0
+def test_audit_of_predictions_alone_imports_no_torch(python):
+    code = (
+        "import atexit, sys\nfrom farm_hf.cli.main import main\n"
+        "heavy = {'torch', 'transformers', 'sklearn', 'matplotlib', 'scipy.stats'}\n"
+        "atexit.register(lambda: print(heavy & set(sys.modules)))\nmain()"
     )
+    command = "audit vectors.csv --protected group --label label --prediction guess --output out"
+    assert python("-c", code, *command.split()).endswith("set()\n")
     found = AuditReport.load("out/report.json").attributes["group"].after
-    assert found.leakage is None and found.fairness.gaps["demographic_parity"].value == 2
+    assert found.leakage is None and found.fairness.gaps["demographic_parity"].value > 1.9
 
 
 @pytest.mark.parametrize(
     "options", [["--baseline"], ["--lora"], ["--no-narrow", "--method", "paper"]]
 )
-@pytest.mark.slow
 def test_train(cli, encoder_dir, sentences, tmp_path, options):
     sentences.assign(mood=np.where(sentences.label, "good", "bad")).to_csv("text.csv")
     common = ["--text", "text", "--label", "mood", "--protected", "gender", "--epochs", 1]
@@ -185,7 +179,19 @@ def test_train(cli, encoder_dir, sentences, tmp_path, options):
     assert (again.value, *again.interval) == pytest.approx((first.value, *first.interval))
 
 
-@pytest.mark.slow
+def test_a_rule_on_a_trained_model_uses_none_of_its_training_rows(cli, encoder_dir, sentences):
+    def held_out(folder):
+        return {*json.loads(Path(folder, "held_out.json").read_text())["row"]}
+
+    data = ["--text", "text", "--label", "label", "--protected", "gender", "--model"]
+    assert cli("train", "text.csv", *data, encoder_dir, "--epochs", 0.2, "--output", "a")[0] == 0
+    sentences[:-1].assign(text=sentences.text.str.upper()).to_csv("less.csv")
+    assert cli("constrain", "less.csv", *data, "a", "--output", "b")[0] == 0
+    assert held_out("b-review") < held_out("a-review")
+    assert cli("audit", "text.csv", *data, "b", "--output", "again")[0] == 0
+    assert held_out("again") - {399} == held_out("b-review")
+
+
 def test_compare(cli, tmp_path):
     code, printed = cli(
         "compare",

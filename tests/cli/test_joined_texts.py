@@ -6,8 +6,7 @@ from sentence_transformers import SentenceTransformer
 
 from farm_hf import FaRMEraser
 from farm_hf.cli.files.reading import read_files
-from farm_hf.cli.requests import AdapterOptions, DataOptions
-from farm_hf.cli.run.adapter import _read
+from farm_hf.cli.requests import DataOptions
 
 from .. import interface
 
@@ -31,8 +30,6 @@ def test_columns_are_joined_in_the_order_given():
     columns = ["title", "text"]
     files = read_files(DataOptions("corpus.jsonl", ["gender"], columns, unknown=["NA"]))
     assert files.texts == list(files.data.inputs) == JOINED
-    frame, _ = _read("corpus.jsonl", AdapterOptions("corpus.jsonl", "gpt2", columns), None)
-    assert frame.text.tolist() == JOINED
 
 
 def test_apply_encodes_the_joined_text(cli, encoder_dir, sentences):

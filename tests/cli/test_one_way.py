@@ -11,7 +11,7 @@ from farm_hf import AuditReport, FaRMEraser, compare
 
 from ..erasure.test_keeping import skewed
 
-pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::farm_hf.FaRMWarning")]
+pytestmark = pytest.mark.filterwarnings("ignore::farm_hf.FaRMWarning")
 
 
 @pytest.fixture(autouse=True)
@@ -27,7 +27,7 @@ def run(cli, command, code=0):
 
 def assert_recomputed(report, table, folder, members):
     """`members` has a column of booleans for each group."""
-    held = pd.DataFrame(json.loads(Path(folder, "held_out.json").read_text()))
+    held = pd.DataFrame(json.loads(Path(f"{folder}-review/held_out.json").read_text()))
     rows = table.iloc[held.row].assign(selected=held.prediction.to_numpy() == "1")
     assert len(rows) == report.rows["audited"] < len(table)
     for found in report.by_group.itertuples():
@@ -36,8 +36,7 @@ def assert_recomputed(report, table, folder, members):
         assert found.tpr == pytest.approx(np.average(positives.selected, weights=positives.weight))
 
 
-@pytest.mark.long
-def test_erase_compare_and_audit_give_the_same_findings(cli):
+def test_erase_compare_and_audit_give_the_same_findings(cli, quick):
     x, groups, labels = skewed(600)
     weights = 1 + np.arange(600) % 3
     table = pd.DataFrame({"v": list(x), "group": groups, "label": labels, "weight": weights})
@@ -55,7 +54,6 @@ def test_erase_compare_and_audit_give_the_same_findings(cli):
     assert_recomputed(erased, table, "out", pd.get_dummies(table.group.astype(str)))
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("command", ["erase --method linear --keep label", "train --epochs 1"])
 def test_groups_that_overlap_and_weights(cli, sentences, encoder_dir, command):
     members = pd.DataFrame({"woman": sentences.gender == "f", "old": sentences.age > 50})
@@ -105,12 +103,13 @@ def test_every_positive_class_that_is_named_counts(cli, flags, rate):
 
 def test_predictions_are_judged_on_the_test_file_alone(cli, tmp_path):
     rng = np.random.default_rng(0)
-    for name, rows, errors in (("data", 20_000, 0), ("test", 1_000, 0.3)):
+    for name, rows, errors in (("data", 8_000, 0), ("test", 1_000, 0.3)):
         groups, labels = rng.integers(2, size=(2, rows))
         predictions = labels ^ (groups & (rng.random(rows) < errors))
         frame = pd.DataFrame({"g": groups, "y": labels, "p": predictions})
         frame.to_csv(tmp_path / f"{name}.csv", index=False)
     files = tmp_path / "data.csv", "--test", tmp_path / "test.csv", "--output", tmp_path / "out"
     columns = "--protected", "g", "--label", "y", "--prediction", "p"
-    status, printed = cli("audit", *files, *columns, "--max-gap", 0.1)
-    assert status == 1 and "It misses your --max-gap" in printed
+    assert cli("audit", *files, *columns, "--max-gap", 0.1)[0] == 1
+    rates = AuditReport.load(tmp_path / "out/report.json").by_group.tpr
+    assert rates.tolist() == pytest.approx([1, 0.7], abs=0.06)

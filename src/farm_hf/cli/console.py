@@ -15,15 +15,11 @@ if TYPE_CHECKING:
 _MOST_FAILURES = 8
 
 
-def show_lines(lines: list[str], folder: Path) -> None:
-    for line in lines:
+def show_report(report: "AuditReport", folder: Path) -> None:
+    """Print the short verdict, and exit with 1 if the report's limits are not met."""
+    for line in str(report).splitlines():
         echo("\n" + textwrap.fill(line, 100, break_on_hyphens=False))
     echo(f"\nReport: {folder / 'report.html'}")
-
-
-def show_report(report: "AuditReport", folder: Path) -> None:
-    """Exits with 1 if the report's limits are not met."""
-    show_lines(str(report).splitlines(), folder)
     failures = report.failures(**report.limits)
     for failure in failures[:_MOST_FAILURES]:
         echo(f"Failed: {failure}", err=True)
@@ -39,7 +35,7 @@ def show_note(message: str) -> None:
 
 @contextmanager
 def showing_log() -> Iterator[None]:
-    """Prints what the block says of the files that it reads."""
+    """Print what the block says of the files that it reads."""
     log, handler = logging.getLogger("farm_hf"), logging.StreamHandler()
     level = log.level
     log.setLevel(logging.INFO)
@@ -53,7 +49,7 @@ def showing_log() -> Iterator[None]:
 
 @contextmanager
 def hiding_log() -> Iterator[None]:
-    """For a block that reads scratch files of its own."""
+    """Hide the log of a block that reads scratch files of its own."""
     log = logging.getLogger("farm_hf")
     level = log.level
     log.setLevel(logging.WARNING)

@@ -43,6 +43,7 @@ def demo(
     echo(
         "Beside it are data.csv, test.csv, queries.jsonl and qrels.tsv, for the manual's examples."
     )
+    echo(f"What the two models' reviewers need is in {output.resolve().name}-review, next to it.")
     echo(f"\nOpen {output / CLASSIFIER / 'report.html'}")
 
 

@@ -50,7 +50,7 @@ def _program(
 
 
 def _collect_garbage_seldom() -> None:
-    """Importing the libraries makes a million lasting objects. Scanning them takes seconds."""
+    """Spare the collector the million lasting objects of the libraries, which take seconds."""
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
 

@@ -1,4 +1,4 @@
-"""What a workflow is asked to do, as plain values. Imports nothing heavy."""
+"""What a command is asked to do, as plain values. Imports nothing heavy."""
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -75,22 +75,13 @@ class Destination:
 
 @dataclass(frozen=True)
 class EraserOptions:
-    """What is None follows from the job."""
+    """How to erase. What is None follows from the job."""
 
     keep: str | None = None
     method: str | None = None
     strength: float | Literal["auto"] | None = None
     epochs: int | None = None
     codes: int | None = None
-
-
-@dataclass(frozen=True)
-class RuleOptions:
-    model: str | None = None
-    criterion: Literal["equalized_odds", "tpr", "fpr", "parity"] = "equalized_odds"
-    target_gap: float = 0.02
-    trust_remote_code: bool = False
-    device: str | None = None
 
 
 @dataclass(frozen=True)
@@ -118,26 +109,3 @@ class TrainOptions:
     max_length: int = 128
     trust_remote_code: bool = False
     target_gap: float | None = None
-
-
-@dataclass(frozen=True)
-class AdapterOptions:
-    data: str
-    model: str
-    text: str | list[str] | None = None
-    swap: str | None = None
-    twin: str | None = None
-    protected: list[str] | None = None
-    test: str | None = None
-    prompts: Path | None = None
-    words: list[str] | None = None
-    rank: int | None = None
-    target_modules: list[str] | None = None
-    max_texts: int = 256
-    max_length: int = 128
-    batch_size: int = 8
-    split: str | None = None
-    encoding: str | None = None
-    trust_remote_code: bool = False
-    seed: int = 0
-    device: str | None = None

@@ -3,8 +3,9 @@
 import json
 import os
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any, Self
@@ -43,6 +44,12 @@ class Review:
         """The review of a model that learned from `split.learning` and was tested on the rest."""
         return cls(files.places.iloc[split.test], answers or {}, files.fitted_rows(split))
 
+    def save(self, folder: Path, model_hash: str | None) -> None:
+        table = {**self.places.to_dict("list"), **self.answers}
+        (folder / HELD_OUT).write_text(json.dumps(table, ensure_ascii=False), "utf-8")
+        if self.fitted and model_hash:
+            self.fitted.save(folder / FITTED_ROWS, model_hash)
+
 
 def check_output(to: Destination, saves_model: bool = True) -> None:
     """Refuse before the work what `save_result` would refuse after it."""
@@ -64,6 +71,12 @@ def check_output(to: Destination, saves_model: bool = True) -> None:
     check_folder(review, overwrite=True, for_model=False)
 
 
+def lies_in_model(to: Destination) -> bool:
+    """Whether the output is in a model's folder already, and would be uploaded with it."""
+    output = to.output.resolve()
+    return review_folder(output, has_model=False) != output
+
+
 def save_result(
     folder: Path,
     to: Destination,
@@ -83,28 +96,33 @@ def save_result(
     Returns:
         The report as it was saved.
     """
-    output, has_model = to.output.resolve(), bool(weight_files(str(folder)))
-    beside = review_folder(output, has_model)
-    weights = weight_files(audited or str(folder))
+    has_model, weights = bool(weight_files(str(folder))), weight_files(audited or str(folder))
     model_hash = file_hash(weights) if weights else None
     if report:
         report = _completed(report, notes, model_hash)
-        report = report if beside == output else _without_paths(report, to.output)
+        if has_model or lies_in_model(to):
+            report = _without_paths(report, to.output)
         report.save_json(folder / "report.json")
         report.save_html(folder / "report.html")
     _drop_inherited_rows(folder)
+    publish_result(folder, to, review and partial(review.save, model_hash=model_hash))
+    return report
 
-    if review and beside != output:
+
+def publish_result(folder: Path, to: Destination, add_review: Callable[[Path], Any] | None) -> None:
+    """Move a staged folder into place. `add_review` fills the folder that it is given."""
+    output = to.output.resolve()
+    beside = review_folder(output, has_model=bool(weight_files(str(folder))))
+    if add_review and beside == output:
+        add_review(folder)
+    elif add_review:
         with staging(beside) as staged:
-            _write_review(review, model_hash if has_model else None, staged)
+            add_review(staged)
             check_room(folder, output, to.overwrite)
             _set_aside(beside, to.overwrite)
             publish(staged, beside, overwrite=True)
         tell(f"For reviewers, and not to be uploaded with the model: {os.path.relpath(beside)}")
-    elif review:
-        _write_review(review, None, folder)
     publish(folder, output, to.overwrite)
-    return report
 
 
 def _completed(report: AuditReport, notes: Sequence[str], model_hash: str | None) -> AuditReport:
@@ -121,6 +139,9 @@ def _without_paths(report: AuditReport, output: Path) -> AuditReport:
     """The report with only the last part of each path that was typed, since it may be uploaded."""
     words = shlex.split(report.record.get("command", ""))
     paths = [word for word in words if os.path.exists(word) or Path(word) == output]
+    for path in (Path(path).resolve() for path in paths):
+        if path.is_relative_to(output.resolve()) and path.is_file():
+            tell(f"Your file {path.name} lies in the model's folder. Move it before you upload.")
     names = {path: Path(path).resolve().name for path in paths if len(Path(path).parts) > 1}
 
     def shortened(text: str) -> str:
@@ -142,13 +163,6 @@ def _drop_inherited_rows(folder: Path) -> None:
     for config in folder.rglob("config.json"):
         if b'"farm_data"' in (content := config.read_bytes()):
             config.write_text(json.dumps(json.loads(content, object_hook=without_rows), indent=2))
-
-
-def _write_review(review: Review, model_hash: str | None, folder: Path) -> None:
-    table = {**review.places.to_dict("list"), **review.answers}
-    (folder / HELD_OUT).write_text(json.dumps(table, ensure_ascii=False), "utf-8")
-    if review.fitted and model_hash:
-        review.fitted.save(folder / FITTED_ROWS, model_hash)
 
 
 def _set_aside(review: Path, overwrite: bool) -> None:

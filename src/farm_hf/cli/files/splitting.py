@@ -2,7 +2,6 @@
 
 import base64
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -57,7 +56,3 @@ def record_of(files: DataFiles, split: Split) -> dict[str, str]:
     bits = np.packbits(np.isin(np.arange(len(files.data)), split.learning))
     digest = _digest(np.asarray(files.data.inputs))
     return {"sha256": digest, "fitted_on": base64.b64encode(bits.tobytes()).decode()}
-
-
-def fitted_rows(files: DataFiles, config: Any) -> np.ndarray:
-    return files.seen_by(config.name_or_path).seen.rows

@@ -10,7 +10,6 @@ import numpy as np
 import pyarrow as pa
 
 from ...data.texts import joined_texts, text_columns
-from ...erasure.saved import encoder_of, load_eraser
 from ...errors import InputError, warn
 from ...io.batch import Batch, arrow, lists_of, values
 from ...io.columns import describe, find_column, runs, vector_columns
@@ -20,6 +19,7 @@ from ...running.folders import CLASSIFIERS, require_kind
 from ...running.inputs import warn_of_cuts
 from ...running.runner import Outputs, Runner
 from ..apply import ApplyOptions
+from ..files.erasers import encoder_of, load_eraser
 from ..files.matching import fitted_order
 from ..requests import EncoderOptions
 from ..shards.digests import model_digest

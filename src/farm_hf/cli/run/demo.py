@@ -1,22 +1,26 @@
 """The demonstration: synthetic data, an eraser, and a classifier that meets a stated gap."""
 
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from transformers import pipeline
 from transformers.utils.logging import set_tqdm_hook
 
 from ...report.report import AuditReport
-from ...saving import check_folder, staged_folder
+from ...saving import staging
+from ..constrain import RuleOptions
+from ..files.filing import check_output, publish_result
+from ..files.model_folders import review_folder
 from ..requests import (
     DataOptions,
     Destination,
     EncoderOptions,
     EraserOptions,
     Limits,
-    RuleOptions,
     SearchOptions,
 )
 from .constrain import constrain
@@ -46,7 +50,7 @@ class Demonstration:
 
 @contextmanager
 def _without_loading_bars() -> Iterator[None]:
-    """transformers draws one whenever it loads or saves weights. Downloads keep theirs."""
+    """Hide the bars that transformers draws to load or save weights. Downloads keep theirs."""
     earlier = set_tqdm_hook(lambda bar, args, options: bar(*args, **options | {"disable": True}))
     try:
         yield
@@ -56,9 +60,9 @@ def _without_loading_bars() -> Iterator[None]:
 
 @_without_loading_bars()
 def demonstrate(model: str, to: Destination) -> Demonstration:
-    """The data and the eraser go to the top of the folder, and the classifier into a subfolder."""
-    check_folder(to.output, to.overwrite)
-    with staged_folder(to.output, to.overwrite) as folder:
+    """Write the data and the eraser to the top of the folder, and the classifier below it."""
+    check_output(to)
+    with staging(to.output) as folder:
         write_demo_data(folder)
         data, test = str(folder / "data.csv"), str(folder / "test.csv")
         rows = DataOptions(data, ["gender"], text="text", test=test)
@@ -72,6 +76,8 @@ def demonstrate(model: str, to: Destination) -> Demonstration:
             Limits(),
             Destination(folder / CLASSIFIER),
         )
+        reviews = review_folder(folder, has_model=True)
+        publish_result(folder, to, partial(shutil.copytree, reviews, dirs_exist_ok=True))
     return Demonstration(eraser, classifier, _decisions(to.output / CLASSIFIER))
 
 

@@ -26,7 +26,7 @@ def _settings(model: torch.nn.Module) -> Iterator[Any]:
         if isinstance(config := getattr(module, "config", None), PreTrainedConfig):
             yield json.loads(config.to_json_string(), object_hook=_without_origin)
         if own_config := getattr(module, "get_config_dict", None):  # of sentence-transformers
-            yield json.dumps(own_config(), sort_keys=True, default=str)
+            yield str(own_config())
 
 
 def _without_origin(config: dict[str, Any]) -> dict[str, Any]:
