@@ -25,7 +25,4 @@ args = FaRMTrainingArguments(
 trainer = FaRMTrainer(model, args, train_dataset=rows["train"], processing_class=tokenizer)
 trainer.train()
 print(trainer.audit(rows["test"]))
-
-# An adapter alone would load on a stock BERT, without the narrow layer.
-model.merge_and_unload().save_pretrained(output)
-tokenizer.save_pretrained(output)
+trainer.save_model()  # the merged model, with the adapter by itself in adapter/

@@ -15,6 +15,7 @@ from transformers import (
 )
 
 from farm_hf import FaRMTrainer
+from farm_hf.training.fitted import FittedRows
 
 from .rewards.rewarding import trained_on
 from .tiny import (
@@ -70,6 +71,9 @@ def run(name, folder, batch, accumulation):
         given,
         type("Mine", (ClassWeighted, FaRMTrainer), {}) if name == "class weights" else None,
         num_train_epochs=2,
+        per_device_eval_batch_size=24,
+        farm_eval_probe=False,
+        farm_weight_column="age" if name == "cached gradients" else None,
         **options,
     )
     trainer.train()
@@ -79,6 +83,7 @@ def run(name, folder, batch, accumulation):
         "encoded": trainer.encode(rows).tolist(),
         "logged": [last[key] for key in ("loss", "task_loss", "rate_gap", "known_rows")]
         + [metrics["eval_tpr_gap"]],
+        "fitted": sorted(FittedRows.of(trainer.model).fingerprints),
         "steps": trainer.state.global_step,
         "syncs": len(syncs),
     }

@@ -37,8 +37,7 @@ _MODULES = {
     "terms.audit": ("audit_terms",),
     "language.audit": ("AdapterReport", "audit_adapter"),
     "training.arguments": ("FaRMTrainingArguments",),
-    "training.mixin": ("FaRMMixin",),
-    "training.trainer": ("FaRMTrainer",),
+    "training.trainer": ("FaRMMixin", "FaRMTrainer"),
     "erasure.compare": ("compare",),
     "erasure.comparison": ("Comparison",),
     "errors": ("FaRMWarning", "InputError"),
@@ -81,8 +80,7 @@ if TYPE_CHECKING:
     from .terms.counterfactual import counterfactual_adapter
     from .terms.identity import identity_terms
     from .training.arguments import FaRMTrainingArguments
-    from .training.mixin import FaRMMixin
-    from .training.trainer import FaRMTrainer
+    from .training.trainer import FaRMMixin, FaRMTrainer
 
 
 def __getattr__(name: str) -> Any:

@@ -2,6 +2,7 @@ import importlib
 import json
 import sys
 from collections import Counter
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -14,12 +15,18 @@ from transformers import AutoModelForSequenceClassification
 import farm_hf
 from farm_hf import AuditReport, InputError
 from farm_hf.data.groups import read_attribute
+from farm_hf.rewards.auditing import RewardAuditor
 from farm_hf.rewards.pairs import PairWeights
 
+from ..conftest import quick_audits
 from ..tiny import assert_same_weights, make_pairs, make_tokenizer, moved_apart, weights
+from ..training.test_adapters import run_card, save_base
 from .rewarding import make_reward_model, reward_trainer, trained_on
 
-pytestmark = pytest.mark.filterwarnings("ignore::farm_hf.FaRMWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::farm_hf.FaRMWarning"),
+    pytest.mark.usefixtures("quick"),
+]
 PAIRS = make_pairs(48)
 MIXED_TYPES = [pair | {"chosen_gender": True, "rejected_gender": 0} for pair in PAIRS]
 
@@ -72,7 +79,7 @@ def test_accumulation_gives_the_update_of_one_batch(tmp_path, attribute):
 def test_weighted_pairs_give_no_group_an_edge():
     pairs = pd.DataFrame(make_pairs(4000))
     attribute = read_attribute([*pairs.chosen_gender, *pairs.rejected_gender], "gender", False)
-    by_pair = PairWeights(attribute).of_rows(
+    by_pair = PairWeights(attribute, attribute.memberships()).of_rows(
         None, attribute.numbers().reshape(2, -1).T.ravel(), None
     )[:, 0]
     assert (by_pair[::2] == by_pair[1::2]).all()
@@ -146,23 +153,82 @@ def test_missing_and_ambiguous_columns_are_named(tmp_path, change, message):
         trained_on(tmp_path, change(Dataset.from_list(PAIRS)))
 
 
-def test_a_model_given_by_name_trains_with_lora(tmp_path):
-    make_reward_model().float().save_pretrained(tmp_path / "base")
-    given = {"peft_config": LoraConfig(task_type="SEQ_CLS")}
-    trainer = trained_on(tmp_path, PAIRS, str(tmp_path / "base"), given)
+@pytest.mark.parametrize("kind", ["llama", "deberta-v2"])
+def test_a_lora_reward_model_loads_by_its_card(tmp_path, kind):
+    """The Llama has no padding token, and the DeBERTa's checkpoint has no pooler."""
+    config = LoraConfig(task_type="SEQ_CLS", init_lora_weights=False)
+    trainer = trained_on(
+        tmp_path, PAIRS, save_base(tmp_path / "base", kind), {"peft_config": config}
+    )
     trainer.save_model(tmp_path / "out")
     card = (tmp_path / "out/README.md").read_text()
     assert "library_name: peft" in card and "its reward depends less on gender" in card
+    texts = [pair["chosen"] for pair in PAIRS[:6]]
+    found = run_card(tmp_path / "out")["reward"]([f"{text}[SEP]" for text in texts], batch_size=6)
+    expected = rewards_of(trainer.model, texts)
+    np.testing.assert_allclose([each["score"] for each in found], expected, atol=1e-5)
+
+
+def test_making_the_trainer_sends_nothing_to_the_hub(tmp_path, monkeypatch):
+    monkeypatch.delenv("CI", raising=False)
+    with mock.patch("trl.trainer.base_trainer.send_telemetry") as send:
+        reward_trainer(tmp_path, PAIRS)
+        assert not send.called
+        reward_trainer(tmp_path, PAIRS, stock=True)
+        assert send.called
+
+
+def test_a_pairs_own_weight_counts_as_its_copies(tmp_path):
+    pairs = [pair | {"w": 1 + i % 2} for i, pair in enumerate(PAIRS[:16])]
+    copies = [pair for pair in pairs for _ in range(pair["w"])]
+    weighted = trained_on(tmp_path, pairs, farm_lambda=0, farm_weight_column="w")
+    assert_same_weights(weighted, trained_on(tmp_path, copies, farm_lambda=0), 1e-7)
+
+
+def as_chat(prompt, answer):
+    return [{"role": "user", "content": prompt}, {"role": "assistant", "content": answer}]
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda prompt, pair: {"prompt": prompt},
+        lambda prompt, pair: {side: prompt + pair[side] for side in ("chosen", "rejected")},
+        lambda prompt, pair: {side: as_chat(prompt, pair[side]) for side in ("chosen", "rejected")},
+    ],
+    ids=["a column", "the start of the texts", "conversations"],
+)
+def test_pairs_that_share_a_prompt_are_one_cluster(tmp_path, form):
+    prompts = [f"{word} " * 8 for word in ("film", "book", "meal", "long", "new", "old")]
+    pairs = [pair | form(prompts[i % 6], pair) for i, pair in enumerate(PAIRS)]
+    tokenizer = make_tokenizer()
+    tokenizer.chat_template = "{% for turn in messages %}{{ turn.content }}{% endfor %}"
+    auditor = RewardAuditor(reward_trainer(tmp_path, PAIRS, given={"processing_class": tokenizer}))
+    evidence = auditor.evidence(auditor.new_rows(Dataset.from_list(pairs), None, {}))
+    assert (pd.factorize(evidence.data.clusters)[0] == np.arange(96) // 2 % 6).all()
 
 
 @pytest.fixture(scope="module")
 def audited(tmp_path_factory):
     folder, pairs = tmp_path_factory.mktemp("rewards"), make_pairs(240)
     options = {"optim": "adamw_torch", "learning_rate": 3e-3, "num_train_epochs": 3}
+    options |= {"per_device_eval_batch_size": 128, "gradient_checkpointing": False}
     plain = trained_on(folder, pairs, farm_lambda=0, **options)
     fair = trained_on(folder, pairs, **options)
-    test = pd.DataFrame(make_pairs(301, seed=1))
-    return fair, plain, test, fair.audit(Dataset.from_pandas(test), baseline=plain)
+    seen = {pair[side] for pair in pairs for side in ("chosen", "rejected")}
+    test = pd.DataFrame(make_pairs(400, seed=1))
+    test = test[~test.chosen.isin(seen) & ~test.rejected.isin(seen)][:301].reset_index(drop=True)
+    with quick_audits():
+        return fair, plain, test, fair.audit(Dataset.from_pandas(test), baseline=plain)
+
+
+def test_pairs_with_an_answer_that_was_trained_on_are_left_out(audited, tmp_path):
+    fair, test = reward_trainer(tmp_path, PAIRS, audited[0].model), audited[2]
+    trained_pairs = Dataset.from_list(make_pairs(240)).shuffle(0)
+    with pytest.raises(InputError, match="fitted on 240 of these 240"):
+        fair.audit(trained_pairs)
+    mixed = test[:60].assign(rejected=[*test.rejected[:40], *trained_pairs["chosen"][:20]])
+    assert fair.audit(Dataset.from_pandas(mixed)).rows["audited"] == 2 * 40
 
 
 def test_the_audit_has_the_plain_figures(audited):
@@ -212,7 +278,9 @@ def test_pairs_that_are_too_long_fail_the_gate(audited, tmp_path):
     trainer = reward_trainer(tmp_path, PAIRS, fair.model, max_length=11)
     report = trainer.audit(Dataset.from_pandas(test), split_by=test.index // 2)
     too_long = (test[["chosen_length", "rejected_length"]].max(axis=1) > 6).sum()
-    assert f"{too_long} of the 301 pairs are longer" in report.failures(max_reward_gap=1)[0]
+    assert (
+        f"{2 * too_long} answers in pairs that are longer" in report.failures(max_reward_gap=1)[0]
+    )
 
 
 def test_raw_pairs_are_predicted_and_a_folder_is_no_baseline(audited):
@@ -226,5 +294,5 @@ def test_without_trl_only_the_reward_classes_are_missing(monkeypatch):
     monkeypatch.delitem(sys.modules, farm_hf.FaRMRewardTrainer.__module__)
     monkeypatch.setitem(sys.modules, "trl", None)
     assert not [name for name in dir(farm_hf) if "Reward" in name]
-    with pytest.raises(ImportError, match=r"pip install 'farm-hf\[trl\]'"):
+    with pytest.raises(ImportError, match="pip install trl"):
         importlib.import_module("farm_hf.rewards.trainer")

@@ -8,12 +8,14 @@ import pytest
 import torch
 from huggingface_hub import HfApi
 from huggingface_hub.utils import filter_repo_objects
+from peft import LoraConfig, get_peft_model
 from transformers import AutoModelForSequenceClassification, Trainer, pipeline
 
 from farm_hf import BertForFaRMClassification
 
 from ..tiny import make_classifier, make_rows, make_trainer, trained
 
+pytestmark = pytest.mark.usefixtures("quick")
 ROWS = make_rows(43)
 
 
@@ -44,18 +46,17 @@ def test_no_penalty_is_claimed_where_none_ran(tmp_path):
         assert words in card and "lambda" not in card and "says less" not in card
 
 
-@pytest.mark.slow
 def test_a_resumed_run_counts_all_its_steps_and_drops_an_old_audit(tmp_path):
     options = {"save_strategy": "steps", "save_steps": 1}
     trained(tmp_path, make_classifier(), ROWS, **options)
     resumed = make_trainer(tmp_path / "again", make_classifier(), ROWS, **options)
-    resumed.audit(ROWS[:24])
+    resumed.audit(make_rows(24, seed=1))
     resumed.train(resume_from_checkpoint=str(tmp_path / "checkpoint-1"))
     assert "with_penalty | 2 " in (card := card_of(resumed)) and "not been audited" in card
 
 
-@pytest.mark.parametrize("strategy", ["every_save", "checkpoint"])
-def test_every_commit_during_training_loads(tmp_path, encoder_dir, monkeypatch, strategy):
+@pytest.mark.parametrize(("strategy", "lora"), [("every_save", True), ("checkpoint", False)])
+def test_every_commit_during_training_loads(tmp_path, encoder_dir, monkeypatch, strategy, lora):
     commits = []
 
     def upload(self, folder_path, ignore_patterns=None, path_in_repo=None, **_):
@@ -66,6 +67,7 @@ def test_every_commit_during_training_loads(tmp_path, encoder_dir, monkeypatch, 
             commits.append(tmp_path / f"commit-{len(commits)}")
             commits[-1].mkdir()
             for name in filter_repo_objects(files, ignore_patterns=ignore_patterns):
+                (commits[-1] / name).parent.mkdir(exist_ok=True)
                 (commits[-1] / name).write_bytes(Path(folder_path, name).read_bytes())
         (done := Future()).set_result(None)
         return done
@@ -74,10 +76,12 @@ def test_every_commit_during_training_loads(tmp_path, encoder_dir, monkeypatch, 
     monkeypatch.setattr(HfApi, "create_repo", lambda _, name, **__: SimpleNamespace(repo_id=name))
     options = {"save_strategy": "steps", "save_steps": 1, "hub_strategy": strategy}
     model = BertForFaRMClassification.from_pretrained(encoder_dir)
+    model = get_peft_model(model, LoraConfig(task_type="SEQ_CLS")) if lora else model
     trained(tmp_path / "run", model, ROWS, push_to_hub=True, **options).push_to_hub()
     assert len(commits) == 3 and not list((tmp_path / "run").glob("*.bin"))
     for commit, steps in zip(commits, (1, 2, 2), strict=True):
-        assert {path.suffix for path in commit.iterdir()} == {".json", ".safetensors", ".py", ".md"}
+        assert {p.suffix for p in commit.rglob("*.*")} == {".json", ".safetensors", ".py", ".md"}
+        assert not (commit / "adapter_config.json").exists()
         assert {"modeling_farm.py", "configuration_farm.py"} <= {p.name for p in commit.iterdir()}
         assert f"| steps | {steps} |" in (commit / "README.md").read_text()
     assert pipeline("text-classification", str(commits[0]), device="cpu")("she was good")

@@ -8,13 +8,15 @@ from farm_hf import InputError
 
 from ..tiny import make_classifier, make_rows, make_tokenizer, make_trainer, trained
 
-pytestmark = pytest.mark.filterwarnings("ignore::farm_hf.FaRMWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::farm_hf.FaRMWarning"),
+    pytest.mark.usefixtures("quick"),
+]
 TOKENS = make_tokenizer()(
     ["she was good", "he is a very bad film"], padding=True, return_tensors="pt"
 )
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("lora", [False, True])
 def test_the_trainers_model_stays_and_the_copy_is_saved_whole(tmp_path, lora):
     model = make_classifier()
@@ -34,10 +36,10 @@ def test_the_trainers_model_stays_and_the_copy_is_saved_whole(tmp_path, lora):
     assert "has not been audited" in (tmp_path / "saved" / "README.md").read_text()
 
 
-@pytest.mark.slow
 def test_a_constrained_model_is_audited_against_its_target(tmp_path):
-    trainer, test = trained(tmp_path, make_classifier(), make_rows(128)), make_rows(150, 2)
-    constrained = trainer.constrain(make_rows(200, 1), "parity", 0.1)
+    rows = list({row["text"]: row for row in make_rows(400)}.values())
+    trainer, test = trained(tmp_path, make_classifier(), rows[:64]), rows[264:]
+    constrained = trainer.constrain(rows[64:264], "parity", 0.1)
     report = make_trainer(tmp_path, constrained, None).audit(test, baseline=trainer)
     tokens = make_tokenizer()([row["text"] for row in test], padding=True, return_tensors="pt")
     right = constrained(**tokens).logits.argmax(1).numpy() == [row["label"] for row in test]

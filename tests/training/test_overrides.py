@@ -11,7 +11,6 @@ from accelerate.data_loader import DataLoaderShard
 from torch.nn import functional
 from torch.utils.data import DataLoader, WeightedRandomSampler
 from transformers import DataCollatorWithPadding, Trainer, TrainingArguments, Wav2Vec2Model
-from transformers.dynamic_module_utils import custom_object_save
 
 from farm_hf import (
     FaRMMixin,
@@ -32,6 +31,7 @@ from ..tiny import (
     trained,
 )
 
+pytestmark = pytest.mark.usefixtures("quick")
 ROWS = make_rows(43)
 SPLIT = {"per_device_train_batch_size": 8, "gradient_accumulation_steps": 4}
 
@@ -91,6 +91,11 @@ class CallsSuper(FaRMTrainer):
         return super().compute_loss(model, inputs, return_outputs, **kwargs)
 
 
+class CallsSuperTwice(CallsSuper):
+    def compute_loss(self, model, inputs, return_outputs=False, **kwargs):
+        return super().compute_loss(model, inputs, return_outputs, **kwargs)
+
+
 class KeepsOnlyTheOutputs(FaRMTrainer):
     def compute_loss(self, model, inputs, return_outputs=False, num_items_in_batch=None):
         outputs = super().compute_loss(model, inputs, True)[1]
@@ -127,7 +132,7 @@ def expected(tmp_path_factory):
     return trainer, trainer.evaluate(ROWS)
 
 
-@pytest.mark.parametrize("cls", [CallsSuper, KeepsOnlyTheOutputs, LooksFirst, OwnSteps])
+@pytest.mark.parametrize("cls", [CallsSuperTwice, KeepsOnlyTheOutputs, LooksFirst, OwnSteps])
 def test_any_way_to_write_the_same_loss_gives_the_same_update(tmp_path, cls, expected):
     trainer = run(tmp_path, cls, farm_eval_probe=False, **SPLIT)
     assert_same_weights(trainer, expected[0])
@@ -269,13 +274,14 @@ def test_several_gpus_in_one_process(tmp_path, monkeypatch, expected):
     assert_same_weights(trainer, expected[0])
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("labels", [1, 2])
 def test_a_compiled_model_takes_the_uncompiled_update(tmp_path, labels):
+    """The regression's updates are split over two batches, and the classifier's are not."""
+
     def run(**options):
         model = make_classifier(num_labels=labels).double()
-        sizes = {"per_device_train_batch_size": 16, "gradient_accumulation_steps": 2}
-        return trained(tmp_path, model, rows, max_steps=4, **sizes, **options)
+        sizes = {"per_device_train_batch_size": 16, "gradient_accumulation_steps": 3 - labels}
+        return trained(tmp_path, model, rows, max_steps=3, **sizes, **options)
 
     rows = [
         {"input_ids": row["input_ids"][:6], "gender": row["gender"]}
@@ -295,12 +301,13 @@ def test_a_compiled_model_takes_the_uncompiled_update(tmp_path, labels):
 PRIVATE = {
     "_set_signature_columns_if_needed": ([], "_remove_unused_columns"),
     "_get_dataloader": (
-        ["dataset", "description", "batch_size", "sampler_fn", "is_training"],
+        ["dataset", "description", "batch_size", "sampler_fn"],
         "get_train_dataloader",
     ),
     "_get_train_sampler": (["train_dataset"], "get_train_dataloader"),
     "_get_num_items_in_batch": (["batch_samples", "device"], "get_batch_samples"),
     "_prepare_inputs": (["inputs"], "training_step"),
+    "save_model": (["output_dir", "_internal_call"], "_save_checkpoint"),
     "_save": (["output_dir", "state_dict"], "save_model"),
     "_push_from_checkpoint": (["checkpoint_folder"], "_save_checkpoint"),
     "_signature_columns": (None, "_remove_unused_columns"),
@@ -322,7 +329,6 @@ def test_the_private_names_of_trainer_are_as_we_expect(name):
 
 
 def test_the_other_private_names_are_as_we_expect():
-    assert "is_training=True" in inspect.getsource(Trainer.get_train_dataloader)
     assert "return self._n_gpu" in inspect.getsource(TrainingArguments.n_gpu.fget)
     assert "TRAINING_ARGS_NAME" in Trainer._push_from_checkpoint.__code__.co_names
     assert Trainer._push_from_checkpoint.__globals__ is vars(transformers.trainer)
@@ -330,9 +336,6 @@ def test_the_other_private_names_are_as_we_expect():
     assert isinstance(DataLoaderShard([0]).base_dataloader, DataLoader)
     frames = inspect.signature(Wav2Vec2Model._get_feature_vector_attention_mask)
     assert list(frames.parameters)[1:3] == ["feature_vector_length", "attention_mask"]
-    model = transformers.PreTrainedModel
-    assert "obj._auto_class" in inspect.getsource(custom_object_save)
-    assert "self._upload_modified_files(" in inspect.getsource(inspect.unwrap(model.push_to_hub))
     assert "_attn_implementation" in dir(transformers.PreTrainedConfig)
     assert (
         "_raise_exceptions_for_missing_entries"

@@ -38,7 +38,7 @@ def forward(model, rows):
 
 def whole_batch_loss(method, labels=LABELS):
     penalty = Penalty(LAST_LAYER, [GENDER, AGE], [2.0, 0.5], method)
-    return lambda z: penalty(z, GROUPS, labels, rng=np.random.default_rng(1))
+    return lambda z: penalty(z, GROUPS, labels, rng=np.random.default_rng(1))[0]
 
 
 def gradient(model):
@@ -63,7 +63,7 @@ def test_the_cached_gradient_is_that_of_one_large_batch(method, labels):
     loss = whole_batch_loss(method, labels)
     large, small, plain = (make_network(nn.Identity()) for _ in range(3))
     z, task_loss = forward(large, slice(None))
-    expected = task_loss + loss(z)[0]
+    expected = task_loss + loss(z)
     expected.backward()
     assert backward_with_cache(small, loss) == pytest.approx(expected.item())
     torch.testing.assert_close(gradient(small), gradient(large), atol=1e-12, rtol=0)
@@ -78,7 +78,7 @@ def test_the_cache_equals_keeping_every_small_batchs_graph(middle):
     loss = whole_batch_loss("balanced")
     kept = make_network(middle())
     vectors, task_losses = zip(*(forward(kept, rows) for rows in BATCHES), strict=True)
-    (sum(task_losses) + loss(torch.cat(vectors))[0]).backward()
+    (sum(task_losses) + loss(torch.cat(vectors))).backward()
     next_draw = torch.rand(1)
 
     cached = make_network(middle())

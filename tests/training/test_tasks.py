@@ -31,6 +31,7 @@ from farm_hf import (
     balanced_gap,
     rate_gap,
 )
+from farm_hf.training.auditing import Auditor
 
 from ..tiny import (
     assert_same_weights,
@@ -46,6 +47,7 @@ from ..tiny import (
     trained,
 )
 
+pytestmark = pytest.mark.usefixtures("quick")
 ROWS, TAGGED = make_rows(43), make_tagged(43)
 SPLIT = {"per_device_train_batch_size": 8, "gradient_accumulation_steps": 4}
 PADDING = {"data_collator": DataCollatorForTokenClassification(make_tokenizer())}
@@ -73,7 +75,6 @@ def test_each_labelled_token_is_a_row_with_its_sentences_attribute(tmp_path):
     assert_same_weights(trained(tmp_path, tagger().double(), rows, **options), reference)
 
 
-@pytest.mark.slow
 def test_tokens_accumulate_and_are_audited(tmp_path):
     blank = [row | {"labels": [-100] * len(row["labels"])} for row in TAGGED[:8]]
     rows = blank + make_tagged(75)
@@ -94,16 +95,18 @@ def test_tokens_accumulate_and_are_audited(tmp_path):
     assert whole.encode(TAGGED).shape == (labelled.sum(), 16)
     unlabelled = [{"input_ids": row["input_ids"]} for row in TAGGED]
     assert len(whole.encode(unlabelled)) == labelled.sum() + 2 * len(TAGGED)
-    tested = np.arange(len(TAGGED)) % 3 == 0
-    report = whole.audit(TAGGED, baseline=without, test_mask=tested)
+    seen = [row["input_ids"] for row in rows]
+    new = [row for row in make_tagged(43, seed=1) if row["input_ids"] not in seen]
+    report = whole.audit(TAGGED + new, baseline=without)
+    accuracy = whole.evaluate(new)["eval_task_accuracy"]
     assert report.usefulness.task_after.value == pytest.approx(accuracy)
-    assert report.rows["probe_test"] == labelled[tested].sum()
+    clusters = Auditor(whole).new_rows(new, None, {}).options["split_by"]
+    assert np.bincount(clusters).tolist() == [len(row["labels"]) - 2 for row in new]
     whole.save_model()
     card = ModelCard.load(tmp_path / "README.md")
     assert card.data.pipeline_tag == "token-classification" and "A token classifier" in card.text
 
 
-@pytest.mark.long
 def test_tagging_english_against_the_stock_trainer(tmp_path, shared):
     """The attribute is whether a sentence is long, which its tokens' places give away."""
     path = shared / "ud_ewt_pos" / "ud_ewt_pos.jsonl"
@@ -157,12 +160,11 @@ def media(kind):
     return AutoModelForImageClassification, processor, picture, "image-classification"
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("narrow", [False, True])
 @pytest.mark.parametrize("kind", ["vit", "resnet", "wav2vec2"])
 def test_images_and_audio(tmp_path, kind, narrow):
     auto, processor, example, task = media(kind)
-    rows = make_media_rows(kind, 48)
+    rows, new = (both := make_media_rows(kind, 80))[:48], both[48:]
     AutoModel.from_config(make_media_config(kind)).save_pretrained(tmp_path / "encoder")
 
     def run(**options):
@@ -175,8 +177,9 @@ def test_images_and_audio(tmp_path, kind, narrow):
     assert moved_apart(trainer, without)
     counts = {int(b) for name, b in trainer.model.named_buffers() if "batches_tracked" in name}
     assert counts == ({6} if kind == "resnet" else set())
-    report = trainer.audit(rows)
-    assert report.attributes["gender"].after.leakage and report.encoder_leakage["gender"]
+    auditor = Auditor(trainer)
+    evidence = auditor.evidence(auditor.new_rows(both, None, {}))
+    assert evidence.encoder_vectors.shape == (len(new), 12 if kind == "resnet" else 16)
     z = trainer.encode(rows)
     assert z.shape[1] == (5 if narrow else {"vit": 16, "resnet": 12, "wav2vec2": 8}[kind])
     np.testing.assert_allclose(trainer.encode(rows[:1]), z[:1], atol=1e-4)  # padding is left out
@@ -285,7 +288,6 @@ def test_other_tasks_are_refused_with_their_own_reason(tmp_path):
         trained(tmp_path, tagger(), by_word)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("continuous", [[], ["gender"]])
 def test_fractions_under_a_torch_format_and_drop_last(tmp_path, continuous):
     rows = [row | {"gender": 0.1 if row["gender"] == "f" else 2 / 3} for row in make_rows(75)]

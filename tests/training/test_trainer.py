@@ -1,6 +1,7 @@
 import copy
 import json
 from types import SimpleNamespace as Namespace
+from unittest import mock
 
 import datasets
 import numpy as np
@@ -20,10 +21,12 @@ from farm_hf import (
     InputError,
     balanced_gap,
 )
-from farm_hf.training.backends import refuse_unsupported
+from farm_hf.training.checks import require_supported
+from farm_hf.training.gradient_cache import GradientCache
 
 from ..tiny import make_classifier, make_rows, make_tokenizer, make_trainer, weights
 
+pytestmark = pytest.mark.usefixtures("quick")
 KINDS = ["bert", "roberta", "distilbert", "gpt2"]
 ROWS = make_rows(75)
 
@@ -118,7 +121,6 @@ TASKS = {
 }
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "task"),
     [*((kind, "binary") for kind in KINDS), *(("bert", task) for task in list(TASKS)[1:])],
@@ -149,7 +151,6 @@ def test_accumulation_equals_one_large_batch(tmp_path, kind, task):
     } <= set(metrics)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("method", ["balanced", "paper"])
 def test_continuous_attribute_accumulates(tmp_path, method):
     options = {"protected_columns": ["age"], "continuous_columns": ["age"], "farm_method": method}
@@ -167,6 +168,21 @@ def test_continuous_attribute_accumulates(tmp_path, method):
     )
 
 
+def test_only_a_split_update_uses_the_gradient_cache(tmp_path):
+    with mock.patch.object(GradientCache, "of", wraps=GradientCache.of) as fill:
+        trained(tmp_path, make_classifier(), ROWS[:32])
+        assert fill.call_count == 0
+        trained(tmp_path, make_classifier(), ROWS[:64], gradient_accumulation_steps=2)
+        assert fill.call_count == 1
+
+
+def test_compute_loss_outside_the_loop_has_the_penalty(tmp_path):
+    trainer = make_trainer(tmp_path, make_classifier().double(), ROWS, farm_method="paper")
+    loss = trainer.compute_loss(trainer.model, next(iter(trainer.get_train_dataloader())))
+    expected = published_loss(trainer.model, [batch_of(ROWS[:32])], ROWS[:32], {"gender": 0.01})
+    assert loss.item() == pytest.approx(expected.item(), abs=1e-10)
+
+
 def test_two_processes_equal_one(torchrun, tmp_path):
     from ..two_processes import CASES, run, run_rewards
 
@@ -175,6 +191,7 @@ def test_two_processes_equal_one(torchrun, tmp_path):
         two, one = json.loads((tmp_path / f"{name}.json").read_text()), run(name, tmp_path, 32, 1)
         np.testing.assert_allclose(two["weights"], one["weights"], atol=1e-8, rtol=0, err_msg=name)
         np.testing.assert_allclose(two["encoded"], one["encoded"], atol=1e-8, rtol=0, err_msg=name)
+        assert two["fitted"] == one["fitted"]
         assert (
             two["logged"] == pytest.approx(one["logged"], abs=1e-5) and two["syncs"] == one["steps"]
         )
@@ -235,7 +252,6 @@ def test_custom_loss_without_lambda_is_the_plain_trainer(tmp_path, accumulation)
     torch.testing.assert_close(weights(ours.model), weights(stock.model), atol=1e-12, rtol=0)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("known", "counts", "penalised"),
     [(lambda i: i % 10 == 0, [4, 3, 1], False), (lambda i: i % 3, [21, 21, 8], True)],
@@ -290,7 +306,7 @@ def test_bad_arguments_are_refused(tmp_path):
     ):
         state = Namespace(deepspeed_plugin=Namespace(deepspeed_config=plugin), is_fsdp2=False)
         with pytest.raises(InputError, match=name):
-            refuse_unsupported(args, Namespace(distributed_type=DistributedType(kind), state=state))
+            require_supported(args, Namespace(distributed_type=DistributedType(kind), state=state))
 
 
 @pytest.mark.parametrize("criterion", ["equalized_odds", "parity"])
@@ -325,11 +341,12 @@ def test_lambda_warms_up(tmp_path):
     ] == pytest.approx([0.5, 1, 1], rel=1e-3)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("metric", ["tpr_gap", "leakage"])
 def test_the_fairest_checkpoint_is_loaded(tmp_path, metric):
     figures = iter([0.3, 0.1, 0.2])
     options = {
+        "per_device_eval_batch_size": 75,
+        "farm_eval_probe": metric == "leakage",
         "eval_strategy": "steps",
         "save_strategy": "steps",
         "eval_steps": 1,
@@ -376,7 +393,6 @@ def test_mixed_precision_and_checkpointing(tmp_path):
     assert functional.cosine_similarity(half, exact, 0) > 0.9 and not torch.equal(half, exact)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("narrow", [False, True])
 def test_lora(tmp_path, encoder_dir, narrow):
     def base():
@@ -408,16 +424,15 @@ def test_lora(tmp_path, encoder_dir, narrow):
     assert (
         without_attribute.predictions.shape == (75, 2) and "test_loss" in without_attribute.metrics
     )
-    trainer.save_model(str(tmp_path / "adapter"))
+    trainer.save_model(str(tmp_path / "out"))
     batch = batch_of(ROWS)
-    reloaded = PeftModel.from_pretrained(base(), tmp_path / "adapter").eval()
+    reloaded = PeftModel.from_pretrained(base(), tmp_path / "out" / ("adapter" * narrow)).eval()
     for other in (reloaded, copy.deepcopy(reloaded).merge_and_unload()):
         torch.testing.assert_close(
             other(**batch).logits, model.eval()(**batch).logits, atol=1e-5, rtol=0
         )
 
 
-@pytest.mark.slow
 def test_training_hides_the_attribute_and_the_card_says_so(tmp_path, encoder_dir):
     from huggingface_hub import ModelCard
 
@@ -445,6 +460,8 @@ def test_training_hides_the_attribute_and_the_card_says_so(tmp_path, encoder_dir
             learning_rate=5e-3,
             num_train_epochs=8,
             per_device_train_batch_size=64,
+            per_device_eval_batch_size=200,
+            logging_steps=20,
             **options,
         )
 

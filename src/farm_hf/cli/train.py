@@ -1,14 +1,31 @@
 """`farm-hf train`."""
 
-from dataclasses import replace
-from typing import Annotated
+from dataclasses import dataclass, replace
+from typing import Annotated, Literal
 
 from typer import CallbackParam, Context, Option
 
 from .console import show_report
 from .grouping import grouped
 from .options import AUDIT_ONLY, ENCODER, DataGroup, DestinationGroup, LimitsGroup
-from .requests import TrainOptions
+
+
+@dataclass(frozen=True)
+class TrainOptions:
+    model: str
+    method: Literal["balanced", "paper"] = "balanced"
+    criterion: Literal["equalized_odds", "parity"] | None = None
+    farm_lambda: float | None = None
+    narrow: bool = True
+    lora: bool = False
+    baseline: bool = False
+    epochs: float = 3
+    batch_size: int | None = 128
+    accumulation: int = 1
+    learning_rate: float | None = None
+    max_length: int = 128
+    trust_remote_code: bool = False
+    target_gap: float | None = None
 
 
 def _if_given(context: Context, option: CallbackParam, value: int) -> int | None:

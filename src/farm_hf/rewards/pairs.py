@@ -1,7 +1,7 @@
 """Pairs of answers as the penalty's rows.
 
 TRL stacks a batch's chosen answers on its rejected ones. Each answer is then a row, and whether it
-was chosen is its label.
+was chosen is its label. Everywhere else the rows come pair by pair, with the chosen answer first.
 """
 
 from collections.abc import Mapping, Sequence
@@ -14,34 +14,17 @@ from accelerate import Accelerator
 from torch import Tensor
 
 from ..data.attributes import Attribute
+from ..data.reweighting import MAX_WEIGHT
 from ..data.tasks.classes import Classes
 from ..errors import InputError, quoted
 from ..running.sites import Site
-from ..training.columns import (
-    KEY,
-    SIDE,
-    AttributeCollator,
-    Batch,
-    Coding,
-    class_names_of,
-    named,
-    read_columns,
-)
+from ..training.arguments import FaRMTrainingArguments
+from ..training.columns import SIDE, Batch, ColumnNames, Columns, Rows, own_weights
 from ..training.hooks import ClassifierHooks
+from ..training.reading import Coding, class_names_of, named, read_columns
 from ..training.targets import Targets
-from ..training.weights import MAX_WEIGHT, Weights
 from ..training.whole_batch import WholeBatch
 from .statistics import SIDES
-
-
-def columns_for(attributes: Sequence[str]) -> list[str]:
-    """Every column that could hold one of these attributes."""
-    return [*attributes, *(f"{side}_{name}" for name in attributes for side in SIDES)]
-
-
-def side_labels(pairs: int) -> np.ndarray:
-    """The labels of stacked answers: 1 for the chosen, and 0 for the rejected."""
-    return np.repeat([1, 0], pairs)
 
 
 @dataclass(frozen=True)
@@ -80,64 +63,62 @@ class AnswerColumns:
 
 
 @dataclass(frozen=True)
-class PairCollator(AttributeCollator):
-    """TRL's collator, and each answer's codes and side. `answers` go with the `codings`."""
+class PairColumns(Columns):
+    """The columns of stacked answers. `answers` go with the `codings`."""
 
     answers: Sequence[AnswerColumns]
 
     @classmethod
-    def of(
-        cls, collate: Any, dataset: Any, attributes: Sequence[str], continuous: Sequence[str]
-    ) -> Self:
-        columns = columns_for(attributes)
-        stored = read_columns(dataset, columns)
-        found = (AnswerColumns.find(dataset, name, list(stored)) for name in attributes)
+    def names_for(cls, args: FaRMTrainingArguments, label_names: list[str]) -> ColumnNames:
+        names = super().names_for(args, [SIDE])
+        by_side = [f"{side}_{name}" for name in names.protected for side in SIDES]
+        return replace(names, hidden=names.hidden + by_side)
+
+    @classmethod
+    def read(cls, dataset: Any, names: ColumnNames, model: Any) -> Self:
+        stored = read_columns(dataset, names.hidden)
+        found = (AnswerColumns.find(dataset, name, list(stored)) for name in names.protected)
         answers = [each for each in found if each]
         codings = [
-            Coding.of(None, each.attribute, each.stacked(stored), each.attribute in continuous)
+            Coding.of(
+                None, each.attribute, each.stacked(stored), each.attribute in names.continuous
+            )
             for each in answers
         ]
-        return cls(collate, columns, codings, PairTargets(Classes, "text-classification"), answers)
+        labels = _side_labels(len(next(iter(stored.values()), ())))
+        weights = own_weights(stored, names)
+        weights = None if weights is None else np.tile(weights, 2)
+        targets = PairTargets(Classes, "text-classification")
+        return cls(names, targets, codings, labels, weights, answers)
 
-    def require(self, dataset: Any, attributes: Sequence[str]) -> None:
-        """Each of these attributes was found, and has two groups or more."""
-        found = [each.attribute for each in self.answers]
-        for name in attributes:
-            if name not in found:
-                raise InputError(
-                    f"The pairs have no {name!r}, and no 'chosen_{name}' with 'rejected_{name}'. "
-                    f"They have {quoted(next(iter(dataset), {}), 20)}. Add the first if {name} "
-                    "belongs to the pair, or the other two if each answer has its own."
-                )
-        for coding in self.codings:
-            coding.attribute.require_groups()
+    def batch_entries(self, rows: Rows, batch: Batch) -> Batch:
+        columns = {name: [row.get(name) for row in rows] for name in self.names.hidden}
+        values = [answers.stacked(columns) for answers in self.answers]
+        sides = {SIDE: torch.from_numpy(_side_labels(len(rows)))}
+        return self._entries(values, [*rows, *rows], batch) | sides
 
-    def __call__(self, rows: list[Mapping[str, Any]]) -> Batch:
-        rest = [{k: v for k, v in row.items() if k not in self.columns} for row in rows]
-        batch = dict(self.collate(rest))
-        if not self.codings:
-            return batch
-        columns = {name: [row.get(name) for row in rows] for name in self.columns}
-        codes = [
-            coding.encode(answers.stacked(columns))
-            for coding, answers in zip(self.codings, self.answers, strict=True)
-        ]
-        batch[KEY] = torch.tensor(np.column_stack(codes), dtype=torch.float32)
-        batch[SIDE] = torch.from_numpy(side_labels(len(rows)))
-        return batch
+    def _attribute_not_found(self, missing: list[str], dataset: Any) -> InputError:
+        name = missing[0]
+        return InputError(
+            f"The pairs have no {name!r}, and no 'chosen_{name}' with 'rejected_{name}'. "
+            f"They have {quoted(next(iter(dataset), {}), 20)}. Add the first if {name} "
+            "belongs to the pair, or the other two if each answer has its own."
+        )
 
 
-class PairWeights(Weights):
+class PairWeights:
     """Weighs pairs so that each of two groups wins against the other as often as it loses.
 
     The group then says nothing about which answer was chosen. Both answers get their pair's weight.
-    A pair within one group has the weight 1.
+    A pair within one group has the weight 1. `memberships` are those of the stacked answers, times
+    their own weights.
     """
 
-    def __init__(self, attribute: Attribute) -> None:
+    def __init__(self, attribute: Attribute, memberships: np.ndarray) -> None:
         self.name = attribute.name
         self._attribute = attribute
-        chosen, rejected = np.split(attribute.memberships(), 2)
+        # A pair's own weight counts once.
+        chosen, rejected = np.split(memberships, 2)[0], np.split(attribute.memberships(), 2)[1]
         wins = chosen.T @ rejected
         even = (wins + wins.T) / 2
         self._table = ((even + 1) / (wins + 1)).clip(max=MAX_WEIGHT)
@@ -168,9 +149,9 @@ class PairTargets(Targets):
         return replace(hooks.last, output=True)
 
     def weights(
-        self, attribute: Attribute, examples: np.ndarray, strata: np.ndarray, feedback: float
-    ) -> Weights:
-        return PairWeights(attribute)
+        self, attribute: Attribute, memberships: np.ndarray, strata: np.ndarray, feedback: float
+    ) -> PairWeights:
+        return PairWeights(attribute, memberships)
 
 
 class PairBatches(WholeBatch):
@@ -188,3 +169,8 @@ class PairBatches(WholeBatch):
 
     def share(self, i: int) -> float:
         return 1 / len(self.batches)
+
+
+def _side_labels(pairs: int) -> np.ndarray:
+    """The labels of stacked answers: 1 for the chosen, and 0 for the rejected."""
+    return np.repeat([1, 0], pairs)

@@ -73,6 +73,9 @@ class FaRMTrainingArguments(TrainingArguments):
         "a weight by exp(0.01 × this). By default 14 where 'balanced' reweights classes under "
         "equalised odds with a λ above 0, and otherwise 0.",
     )
+    farm_weight_column: str | None = _option(
+        None, "The column with each row's own weight in the task loss, and in the figures."
+    )
     farm_layer: str | None = _option(
         None,
         "The module whose input is protected, as model.named_modules() names it. By default the "
@@ -92,6 +95,11 @@ class FaRMTrainingArguments(TrainingArguments):
             raise InputError(
                 f"continuous_columns has {quoted(stray)}. Add it to protected_columns."
             )
+        if self.farm_weight_column in self.protected_columns:
+            raise InputError(
+                f"farm_weight_column is {self.farm_weight_column!r}, a protected column. Name one "
+                "that holds weights."
+            )
         self._check_choices()
         self._check_numbers()
         lower_is_better = _LOWER_IS_BETTER.search(self.metric_for_best_model or "")
@@ -102,7 +110,7 @@ class FaRMTrainingArguments(TrainingArguments):
     def _check_choices(self) -> None:
         for name, allowed in (
             ("farm_method", tuple(_DEFAULTS)),
-            ("farm_criterion", (None, "equalized_odds", "equalised_odds", "parity")),
+            ("farm_criterion", (None, "equalized_odds", "parity")),
             ("farm_partition", ("n", "one")),
         ):
             if getattr(self, name) not in allowed:

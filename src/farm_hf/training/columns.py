@@ -1,208 +1,150 @@
 """Carries the protected columns from a data set to the loss, past the collator and the model."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from itertools import islice
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 import torch
 from accelerate.data_loader import IterableDatasetShard
+from torch import Tensor
 
-from ..data.attributes import UNKNOWN, Attribute, percentiles
-from ..data.columns import cells, group_key, read_numbers, spelling
-from ..data.groups import combination_code, read_attribute
-from ..errors import InputError, quoted, warn
-from .targets import Targets
+from ..data.columns import read_numbers, read_weights
+from ..data.tasks.tokens import IGNORED
+from ..errors import InputError, quoted
+from .arguments import FaRMTrainingArguments
+from .reading import Coding, plain_values, read_columns
+from .targets import ELSEWHERE, Targets
 
 Batch = dict[str, Any]
-# The batch's entry, (rows, attributes): a group's code or a percentile, NaN where unknown.
-KEY = "farm_attributes"
-# The entry of a batch of pairs that says which answers were chosen.
-SIDE = "farm_chosen"
-_STREAMED_ROWS = 10_000
-_COMPARED_ROWS = 64
-
-
-def read_columns(dataset: Any, names: Sequence[str]) -> dict[str, list[Any]]:
-    """Those of the named columns that the rows show, as they show them. Of a stream, its start."""
-    stream = isinstance(dataset, torch.utils.data.IterableDataset)
-    if stream or not hasattr(dataset, "__len__"):
-        return _columns(islice(dataset, _STREAMED_ROWS), names)
-    size = len(dataset)
-    first = _columns(map(dataset.__getitem__, range(min(size, _COMPARED_ROWS))), names)
-    if not first or size <= _COMPARED_ROWS:
-        return first
-    if set(first) <= set(getattr(dataset, "column_names", ())):
-        stored = _stored_columns(dataset, list(first))
-        # As text, so that a NaN equals itself.
-        if all(str(stored[name][:_COMPARED_ROWS]) == str(first[name]) for name in first):
-            return stored
-    return _columns(map(dataset.__getitem__, range(size)), names)
-
-
-def _stored_columns(dataset: Any, names: list[str]) -> dict[str, list[Any]]:
-    """Columns of a `datasets.Dataset`, without a transform, which may decode an image a row."""
-    if dataset.format["type"] == "custom":
-        dataset = dataset.with_format(None)
-    table = dataset.select_columns(names)[:]
-    return {name: _plain(table[name]) for name in names}
-
-
-def _columns(rows: Any, names: Sequence[str]) -> dict[str, list[Any]]:
-    kept = []
-    for row in rows:
-        if not isinstance(row, Mapping):
-            raise InputError(
-                f"The data set's rows are of type {type(row).__name__}. Return each as a dict, "
-                "so that the protected column and the label can be found by name."
-            )
-        kept.append({name: row[name] for name in names if name in row})
-    shown = [name for name in names if any(name in row for row in kept)]
-    return {name: _plain([row.get(name) for row in kept]) for name in shown}
-
-
-def _plain(column: Any) -> list[Any]:
-    """Python values. A float32 is read as it prints, so that a format's 0.1 is named 0.1."""
-
-    def plain(value: Any) -> Any:
-        if getattr(value, "shape", None) == () and str(value.dtype).endswith("float32"):
-            return float(str(np.float32(value.item())))
-        return value.tolist() if hasattr(value, "tolist") else value
-
-    values = column.numpy() if torch.is_tensor(column) else column
-    return [plain(value) for value in values]
+Rows = Sequence[Mapping[str, Any]]
+# What we add to a batch. The groups, (rows, attributes), are codes or percentiles, NaN where
+# unknown. SIDE says which answers of a batch of pairs were chosen.
+GROUPS, WEIGHTS = "farm_groups", "farm_weights"
+FINGERPRINTS, SIDE = "farm_fingerprints", "farm_chosen"
+_INPUTS = ("input_ids", "inputs_embeds", "pixel_values", "input_values", "input_features")
+# A fingerprint covers about this many evenly spaced values of an image or a recording.
+_HASHED_VALUES = 16_384
 
 
 @dataclass(frozen=True)
-class Coding:
-    """One column's fixed coding, the same in every process and after a resume."""
+class ColumnNames:
+    """`label` is a batch's entry, and `hidden` the columns that no collator or model is to see."""
 
-    attribute: Attribute
-    class_names: list[str] | None
-    ordered: np.ndarray | None
+    protected: list[str]
+    continuous: list[str]
+    weight: str | None
+    label: str
+    hidden: list[str]
+
+
+@dataclass(frozen=True)
+class Columns:
+    """What a data set holds beside the model's inputs, as far as it holds it."""
+
+    names: ColumnNames
+    targets: Targets
+    codings: Sequence[Coding]
+    labels: Any
+    weights: np.ndarray | None
 
     @classmethod
-    def of(cls, dataset: Any, name: str, values: Any, continuous: bool) -> "Coding":
-        class_names = class_names_of(dataset, name)
-        attribute = read_attribute(named(values, name, class_names), name, continuous)
-        ordered = None if attribute.values is None else np.sort(attribute.values[attribute.known])
-        return cls(attribute, class_names, ordered)
+    def names_for(cls, args: FaRMTrainingArguments, label_names: list[str]) -> ColumnNames:
+        protected, weight = args.protected_columns or [], args.farm_weight_column
+        label, hidden = next(iter(label_names), "labels"), protected + ([weight] if weight else [])
+        return ColumnNames(protected, args.continuous_columns or [], weight, label, hidden)
 
-    def encode(self, values: Any) -> np.ndarray:
-        name, values = self.attribute.name, _plain(values)
-        if self.ordered is not None:
-            return percentiles(read_numbers(values, name), self.ordered)
-        codes = self._codes(values)
-        if None in codes:
-            warn(
-                f"{name!r} has a group that the data set's first rows did not lead us to expect, "
-                "and it is read as unknown. Shuffle a stream, so that each group is among its "
-                f"first {_STREAMED_ROWS:,} rows; recode a column with `map`, not in a transform."
+    @classmethod
+    def read(cls, dataset: Any, names: ColumnNames, model: Any) -> Self:
+        found = read_columns(dataset, list(dict.fromkeys(names.hidden + _label_columns(names))))
+        codings = [
+            Coding.of(dataset, name, found[name], name in names.continuous)
+            for name in names.protected
+            if name in found
+        ]
+        labels = _checked_labels(found, names)
+        return cls(names, Targets.of(model, labels), codings, labels, own_weights(found, names))
+
+    def require_groups(self, dataset: Any) -> None:
+        """Each protected column was found in `dataset`, and has two groups or more."""
+        found = [coding.attribute.name for coding in self.codings]
+        if missing := [name for name in self.names.protected if name not in found]:
+            raise self._attribute_not_found(missing, dataset)
+        for coding in self.codings:
+            coding.attribute.require_groups()
+
+    def require_for_training(self, dataset: Any) -> None:
+        if self.labels is None:
+            raise InputError(
+                f"The rows have no label ({quoted(_label_columns(self.names))}), and FaRMTrainer "
+                "compares the groups within each label. If yours has another name, rename it. For "
+                f"a reward model's pairs, use FaRMRewardTrainer. For other tasks, {ELSEWHERE}."
             )
-        return np.array(
-            [np.nan if code in (None, UNKNOWN) else code for code in codes], dtype=float
-        )
+        self.require_groups(dataset)
+        if self.names.weight and self.weights is None:
+            raise _not_found([self.names.weight], dataset)
 
-    def _codes(self, values: list[Any]) -> list[int | None]:
-        """None for a group that this coding does not have."""
-        if self.attribute.overlap is not None:
-            return [combination_code(self.attribute, value) for value in values]
-        codes = {group_key(group): j for j, group in enumerate(self.attribute.groups)}
-        by_name = named(values, self.attribute.name, self.class_names)
-        keys = (group_key(spelling(value) or "") for value in by_name)
-        return [codes.get(key) if key else UNKNOWN for key in keys]
+    def batch_entries(self, rows: Rows, batch: Batch) -> Batch:
+        """What we add to the `batch` that the user's collator has made of `rows`."""
+        _require_same_rows(rows, batch)
+        values = [[row.get(coding.attribute.name) for row in rows] for coding in self.codings]
+        return self._entries(values, rows, batch)
 
-    def decode(self, numbers: np.ndarray) -> Attribute:
-        """The attribute of rows that `encode` turned into `numbers`."""
-        name = self.attribute.name
-        if self.ordered is None:
-            codes = np.nan_to_num(numbers, nan=-1).astype(int)
-            return replace(self.attribute, codes=codes)
-        count = len(self.ordered)
-        places = (np.nan_to_num(numbers) * count).astype(int).clip(0, count - 1)
-        values = np.where(np.isnan(numbers), np.nan, self.ordered[places])
-        return read_attribute(values, name, continuous=True)
+    def _entries(self, values: list[list[Any]], rows: Rows, batch: Batch) -> Batch:
+        """`values` are each coding's. `rows` has an entry for each row of the batch."""
+        codes = [coding.encode(each) for coding, each in zip(self.codings, values, strict=True)]
+        entries = {GROUPS: torch.tensor(np.column_stack(codes), dtype=torch.float32)}
+        if self.weights is not None and (name := self.names.weight):
+            weights = read_numbers(plain_values([row.get(name) for row in rows]), name)
+            if not (weights >= 0).all():  # of a stream, only the start was checked
+                raise InputError(f"A row's {name!r} is empty or negative; pass 0 or more.")
+            entries[WEIGHTS] = torch.tensor(weights, dtype=torch.float32)
+        inputs = [batch[name] for name in _INPUTS if torch.is_tensor(batch.get(name))]
+        if inputs and all(len(x) == len(rows) for x in inputs):
+            entries[FINGERPRINTS] = _fingerprints(inputs, batch.get("attention_mask"))
+        return entries
 
-
-def class_names_of(dataset: Any, name: str) -> list[str] | None:
-    """Those of a `ClassLabel` column."""
-    features = getattr(dataset, "features", None) or {}
-    return getattr(features.get(name), "names", None)
-
-
-def named(values: Any, name: str, class_names: list[str] | None) -> np.ndarray:
-    values = cells(values, name)
-    if class_names is None:
-        return values
-
-    def name_of(value: Any) -> Any:
-        if isinstance(value, str):
-            return value
-        return None if pd.isna(value) or value < 0 else class_names[int(value)]
-
-    return np.array([name_of(value) for value in values], dtype=object)
-
-
-def require_columns(dataset: Any, names: Sequence[str], codings: Sequence[Coding]) -> None:
-    """Each named column is among the `codings`, and has two groups or more."""
-    found = [coding.attribute.name for coding in codings]
-    missing = [name for name in names if name not in found]
-    if missing:
-        raise InputError(
-            f"The data set's rows have no {quoted(missing)}; they have "
-            f"{quoted(next(iter(dataset), {}), 20)}. Check the name, and that neither "
-            "remove_columns, set_format nor a transform hides the column."
-        )
-    for coding in codings:
-        coding.attribute.require_groups()
+    def _attribute_not_found(self, missing: list[str], dataset: Any) -> InputError:
+        return _not_found(missing, dataset)
 
 
 @dataclass(frozen=True)
-class AttributeCollator:
-    """The user's collator, which never sees the protected columns, and their codes under `KEY`."""
+class ColumnCollator:
+    """The user's collator, which never sees the hidden columns, and our entries beside its own."""
 
     collate: Callable[[list[Any]], Any]
-    columns: Sequence[str]
-    codings: Sequence[Coding]
-    targets: Targets
+    columns: Columns
 
-    def __call__(self, rows: list[Mapping[str, Any]]) -> dict[str, Any]:
-        rest = [{k: v for k, v in row.items() if k not in self.columns} for row in rows]
-        batch = dict(self.collate(rest))
-        if self.codings:
-            _require_same_rows(rest, batch)
-            codes = []
-            for coding in self.codings:
-                values = [row.get(coding.attribute.name) for row in rows]
-                codes.append(coding.encode(values))
-            batch[KEY] = torch.tensor(np.column_stack(codes), dtype=torch.float32)
-        return batch
+    def __call__(self, rows: Rows) -> Batch:
+        hidden = self.columns.names.hidden
+        batch = dict(self.collate([{k: v for k, v in r.items() if k not in hidden} for r in rows]))
+        return batch | self.columns.batch_entries(rows, batch) if self.columns.codings else batch
 
 
-def _require_same_rows(rows: list[dict[str, Any]], batch: dict[str, Any]) -> None:
-    """Codes are matched with a batch by position. Its labels show if rows were moved or dropped."""
-    name = next((name for name in ("labels", "label") if name in rows[0]), None)
-    labels = batch.get("labels")
-    if name is None or not isinstance(labels, torch.Tensor):
-        return
-    same = len(labels) == len(rows)
-    if same and labels.ndim == 1 and not labels.is_floating_point():
-        given, found = _plain([row[name] for row in rows]), labels.tolist()
-        # Labels that the collator has recoded show nothing about their order.
-        recoded = Counter(map(str, given)) != Counter(map(str, found))
-        same = given == found or recoded
-    if not same:
-        raise InputError(
-            "The collator drops, adds or reorders rows, so they no longer match their groups. "
-            "Filter the data set beforehand, and sort in a sampler."
-        )
+def attach_columns(loader: Any, kind: type[Columns], names: ColumnNames, model: Any) -> Columns:
+    """Make the loader's batches carry these columns, unless they do so already.
+
+    The loader is changed in place. A user's own never passes through our code as it is built, and
+    a copy of it could lose its class, its sampler or accelerate's wrapper.
+    """
+    collate = plain_loader(loader).collate_fn
+    if isinstance(collate, ColumnCollator):
+        if collate.columns.names == names:
+            return collate.columns
+        collate = collate.collate
+    columns = kind.read(dataset_of(loader), names, model)
+    plain_loader(loader).collate_fn = ColumnCollator(collate, columns)
+    return columns
+
+
+def columns_of(loader: Any) -> Columns:
+    return plain_loader(loader).collate_fn.columns
 
 
 def for_model(batch: Batch, also_without: Sequence[str] = ()) -> Batch:
-    left_out = (KEY, SIDE, *also_without)
+    left_out = (GROUPS, WEIGHTS, FINGERPRINTS, SIDE, *also_without)
     return {name: value for name, value in batch.items() if name not in left_out}
 
 
@@ -224,15 +166,67 @@ def dataset_of(loader: Any) -> Any:
     return dataset.dataset if isinstance(dataset, IterableDatasetShard) else dataset
 
 
-def users_collator(loader: Any) -> Callable[[list[Any]], Any]:
-    """The loader's collator, without ours around it."""
-    collator = collator_of(loader)
-    return collator.collate if has_attributes(loader) else collator
+def own_weights(found: dict[str, list[Any]], names: ColumnNames) -> np.ndarray | None:
+    if names.weight not in found:
+        return None
+    return read_weights(found[names.weight], len(found[names.weight]), repr(names.weight))
 
 
-def has_attributes(loader: Any) -> bool:
-    return isinstance(collator_of(loader), AttributeCollator)
+def _not_found(missing: list[str], dataset: Any) -> InputError:
+    return InputError(
+        f"The data set's rows have no {quoted(missing)}; they have "
+        f"{quoted(next(iter(dataset), {}), 20)}. Check the name, and that neither "
+        "remove_columns, set_format nor a transform hides the column."
+    )
 
 
-def collator_of(loader: Any) -> AttributeCollator:
-    return plain_loader(loader).collate_fn
+def _label_columns(names: ColumnNames) -> list[str]:
+    return list(dict.fromkeys([names.label, "labels", "label", "label_ids"]))
+
+
+def _checked_labels(found: dict[str, list[Any]], names: ColumnNames) -> list[Any] | None:
+    """The first label column that was found, if it holds numbers."""
+    name = next((name for name in _label_columns(names) if name in found), None)
+    if name is None:
+        return None
+    for i, cell in enumerate(found[name]):
+        first = cell[0] if isinstance(cell, list) and cell else cell
+        if first is None or isinstance(first, str):
+            raise InputError(
+                f"Row {i} of {name!r} is {first!r}, but a model needs numbers. Convert names with "
+                f"dataset.class_encode_column({name!r}), and give a row without a class {IGNORED}."
+            )
+    return found[name]
+
+
+def _require_same_rows(rows: Rows, batch: Batch) -> None:
+    """Codes are matched with a batch by position. Its labels show if rows were moved or dropped."""
+    name = next((name for name in ("labels", "label") if name in rows[0]), None)
+    labels = batch.get("labels")
+    if name is None or not isinstance(labels, Tensor):
+        return
+    same = len(labels) == len(rows)
+    if same and labels.ndim == 1 and not labels.is_floating_point():
+        given, found = plain_values([row[name] for row in rows]), labels.tolist()
+        # Labels that the collator has recoded show nothing about their order.
+        recoded = Counter(map(str, given)) != Counter(map(str, found))
+        same = given == found or recoded
+    if not same:
+        raise InputError(
+            "The collator drops, adds or reorders rows, so they no longer match their groups. "
+            "Filter the data set beforehand, and sort in a sampler."
+        )
+
+
+def _fingerprints(inputs: list[Tensor], mask: Tensor | None) -> Tensor:
+    """A 64-bit hash of what the model reads of each row, whatever its padding and precision."""
+    digests = [hashlib.blake2b(digest_size=8) for _ in range(len(inputs[0]))]
+    for x in inputs:
+        rows = (x.detach().float() if x.is_floating_point() else x.long()).cpu().numpy()
+        if mask is not None and mask.shape == x.shape[:2]:
+            rows = [row[kept] for row, kept in zip(rows, mask.cpu().numpy() > 0, strict=True)]
+        elif x.ndim == 2:
+            rows = [np.trim_zeros(row, "b") for row in rows]
+        for digest, row in zip(digests, rows, strict=True):
+            digest.update(row.ravel()[:: 1 + row.size // _HASHED_VALUES].tobytes())
+    return torch.tensor([int.from_bytes(each.digest(), "little", signed=True) for each in digests])

@@ -22,9 +22,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-# From the vectors of all rows, a scalar and the figures to log.
-WholeBatchLoss = Callable[[Tensor], tuple[Tensor, dict[str, Tensor]]]
-
 
 @dataclass(frozen=True)
 class RowLayout:
@@ -91,10 +88,9 @@ class GeneratorStates:
 
 @dataclass(frozen=True)
 class GradientCache:
-    """A loss on the large batch: its value, its figures, and its gradient for each small one."""
+    """A loss on the large batch: its value, and its gradient for each small one."""
 
     value: Tensor
-    logged: dict[str, Tensor]
     gradients: Sequence[Tensor]
     generator_states: dict[int, GeneratorStates]
     processes: int
@@ -105,7 +101,7 @@ class GradientCache:
         model: nn.Module,
         batches: Sequence[Any],
         encode: Callable[[Any], Tensor],
-        loss: WholeBatchLoss,
+        loss: Callable[[Tensor], Tensor],
         first: Tensor | None = None,
         layout: RowLayout | None = None,
     ) -> "GradientCache":
@@ -115,7 +111,7 @@ class GradientCache:
             model: What `encode` runs. Its batch statistics are left as they were.
             batches: This process's small batches.
             encode: From a batch, its vectors, (rows, width).
-            loss: Is not called if no row counts.
+            loss: From the vectors of all rows, a scalar.
             first: The first batch's vectors, if its real pass has just run. That saves a pass.
             layout: By default there is one process, and every row counts.
         """
@@ -123,10 +119,10 @@ class GradientCache:
         if layout is None:
             layout = RowLayout(np.array([[len(part) for part in parts]]))
         whole = layout.gather(parts).requires_grad_()
-        with torch.enable_grad(), torch.autocast(whole.device.type, enabled=False):
-            value, logged = loss(whole) if len(whole) else (whole.sum(), {})
+        with torch.enable_grad():
+            value = loss(whole)
             (gradient,) = torch.autograd.grad(value, whole)
-        return cls(value.detach(), logged, layout.own_parts(gradient), states, layout.processes)
+        return cls(value.detach(), layout.own_parts(gradient), states, layout.processes)
 
     def replay(self, i: int) -> None:
         """Give the coming forward pass the dropout masks that batch i had in the caching pass."""

@@ -19,6 +19,11 @@ class ForwardPass(NamedTuple):
     passed_on: Tensor
 
 
+def trained_pass(passes: list[ForwardPass]) -> int:
+    """The first pass with gradients. A loss may run one without before, as in self-distillation."""
+    return next((i for i, forward in enumerate(passes) if forward.logits.requires_grad), 0)
+
+
 @dataclass(frozen=True)
 class ClassifierHooks:
     """`protected` is the penalty's site and `last` gives the logits. By default they are one."""

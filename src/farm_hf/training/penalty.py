@@ -1,4 +1,4 @@
-"""The penalty: a site's vectors, the rows' groups and optional labels, to a loss term."""
+"""The penalty λ × (R − Rc), from a layer's vectors, the rows' groups and optional labels."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -87,7 +87,7 @@ class Penalty:
                 gap, terms = _balanced_gap(z, attribute, numbers, strata, self.eps_sq, generator)
             else:
                 gap, terms = _published_gap(z, attribute, numbers, strata, self.eps_sq)
-            total = total + share * weight * gap
+            total = total + share * weight * gap  # λ × (R − Rc)
             for name, value in terms.items():
                 logged[name] = logged.get(name, 0) + share * value.to(z.dtype)
         logged["rate_gap"] = logged["rate"] - logged["group_rate"]

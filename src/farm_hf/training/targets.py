@@ -6,15 +6,14 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 from torch import Tensor
-from transformers import PreTrainedModel
 
 from ..data.attributes import Attribute
 from ..data.tasks import Task, task_of
 from ..data.tasks.tokens import IGNORED, Tokens
-from ..errors import InputError, quoted
+from ..errors import InputError
 from ..running.sites import Site, bare
 from .hooks import ClassifierHooks
-from .weights import RowWeights, Weights
+from .weights import RowWeights
 
 ELSEWHERE = "add farm_hf.balanced_gap to your own loss, as examples/torch_loop.py does"
 _HUB_TAGS = {
@@ -22,42 +21,6 @@ _HUB_TAGS = {
     "input_values": "audio-classification",
     "input_features": "audio-classification",
 }
-
-
-def require_classifier(model: Any, label_names: list[str]) -> None:
-    name = type(bare(model)).__name__
-    if not isinstance(bare(model), PreTrainedModel):
-        raise InputError(
-            f"{name} is a plain torch module, with no config to say what its task and labels are. "
-            f"Derive it from transformers.PreTrainedModel, or {ELSEWHERE}."
-        )
-    if len(label_names) > 1:
-        raise InputError(
-            f"{name} has several targets ({quoted(label_names)}), and FaRMTrainer compares the "
-            "groups within one label for each row or token. If one of them is that label, pass it "
-            f"alone as label_names. For question answering and the like, {ELSEWHERE}."
-        )
-
-
-def require_labels(found: dict[str, list[Any]], names: list[str], required: bool) -> Any:
-    """The first of the label columns `names` that was found, if it holds numbers."""
-    name = next((name for name in names if name in found), None)
-    if name is None:
-        if not required:
-            return None
-        raise InputError(
-            f"The rows have no label ({quoted(dict.fromkeys(names))}), and FaRMTrainer compares "
-            "the groups within each label. If yours has another name, rename it. For a "
-            f"reward model's pairs, use FaRMRewardTrainer. For other tasks, {ELSEWHERE}."
-        )
-    for i, cell in enumerate(found[name]):
-        first = cell[0] if isinstance(cell, list) and cell else cell
-        if first is None or isinstance(first, str):
-            raise InputError(
-                f"Row {i} of {name!r} is {first!r}, but a model needs numbers. Convert names with "
-                f"dataset.class_encode_column({name!r}), and give a row without a class {IGNORED}."
-            )
-    return found[name]
 
 
 @dataclass(frozen=True)
@@ -93,10 +56,10 @@ class Targets:
         return hooks.protected
 
     def weights(
-        self, attribute: Attribute, examples: np.ndarray, strata: np.ndarray, feedback: float
-    ) -> Weights:
-        """For the training rows, which have these places in the data set and these strata."""
-        return RowWeights(attribute, attribute.memberships()[examples], strata, feedback)
+        self, attribute: Attribute, memberships: np.ndarray, strata: np.ndarray, feedback: float
+    ) -> Any:
+        """An attribute's weights for the training rows, with the `of_rows` of `RowWeights`."""
+        return RowWeights(attribute, memberships, strata, feedback)
 
     def require_aligned(self, x: Tensor, labels: Tensor) -> None:
         if self.per_token and x.shape[:2] != labels.shape:

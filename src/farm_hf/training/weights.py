@@ -5,14 +5,13 @@ a gap wherever one group's rows are harder, so within each label the weight then
 groups whose recall in training has been lower.
 """
 
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 import numpy as np
 
 from ..data.attributes import Attribute
+from ..data.reweighting import MAX_WEIGHT, independence_weights
 
-MAX_WEIGHT = 10.0
 # Feedback moves a weight by a factor of e^1.5 at most, so that no group's rows stop counting.
 _MAX_SHIFT = 1.5
 # A group starts with this many rows at its label's recall, so the noise of a few moves little.
@@ -20,33 +19,14 @@ _PRIOR_ROWS = 100
 # Recall is remembered for about this many rows. Those of the first epoch matter most, because
 # the model has not seen them yet; on rows that it has learnt, the gap fades.
 _MEMORY_ROWS = 25_000
-# The axes of a table, after that of the label columns.
-_STRATA, _GROUPS = 1, 2
 
 
-class Weights(ABC):
-    """The weights for the attribute `name`. A `tally` is what they remember of earlier steps."""
-
-    name: str
-
-    @abstractmethod
-    def of_rows(
-        self, tally: Sequence | None, numbers: np.ndarray, strata: np.ndarray
-    ) -> np.ndarray:
-        """(n, label columns); 1 where the attribute is unknown."""
-
-    def tallied(
-        self, tally: Sequence | None, numbers: np.ndarray, strata: np.ndarray, right: np.ndarray
-    ) -> np.ndarray:
-        """`tally` after a batch, where `right`, (n, columns), marks the right answers."""
-        return np.asarray(tally)
-
-
-class RowWeights(Weights):
+class RowWeights:
     """One attribute's table of weights, (label columns, strata, groups).
 
-    `memberships`, (n, groups), and `strata`, (n, label columns), are the training rows'.
-    A `tally` is two tables of that shape: the recent right answers, and the recent rows.
+    `memberships`, (n, groups), and `strata`, (n, label columns), are the training rows'; a row's
+    memberships add up to its own weight. A `tally` is what is remembered of earlier steps, as two
+    tables of that shape: the recent right answers, and the recent rows.
     """
 
     def __init__(
@@ -59,11 +39,12 @@ class RowWeights(Weights):
         self._unseen = strata.max() + 1
         self._shape = (strata.shape[1], self._unseen + 2, memberships.shape[1])
         self._counts = self._summed(memberships, strata, np.ones(strata.shape))
-        self._independent = _independence_weights(self._counts)
+        self._independent = independence_weights(self._counts)
 
     def of_rows(
         self, tally: Sequence | None, numbers: np.ndarray, strata: np.ndarray
     ) -> np.ndarray:
+        """The weights of some rows, (n, label columns); 1 where the attribute is unknown."""
         columns = np.arange(strata.shape[1])
         by_group = self.table(tally)[columns, strata.clip(max=self._unseen)]
         memberships = self._attribute.memberships(numbers)
@@ -81,9 +62,9 @@ class RowWeights(Weights):
         return moved * np.divide(before, after, out=np.ones_like(after), where=after > 0)
 
     def tallied(
-        self, tally: Sequence | None, numbers: np.ndarray, strata: np.ndarray, right: np.ndarray
+        self, tally: Sequence | None, memberships: np.ndarray, strata: np.ndarray, right: np.ndarray
     ) -> np.ndarray:
-        memberships = self._attribute.memberships(numbers)
+        """`tally` after a batch, where `right`, (n, columns), marks the right answers."""
         new_right = self._summed(memberships, strata, right)
         new_rows = self._summed(memberships, strata, np.ones(strata.shape))
         decay = np.exp(-len(strata) / _MEMORY_ROWS)
@@ -107,15 +88,7 @@ class RowWeights(Weights):
 
 
 def _over_groups(table: np.ndarray) -> np.ndarray:
-    return table.sum(_GROUPS, keepdims=True)
-
-
-def _independence_weights(counts: np.ndarray) -> np.ndarray:
-    """The count that independence would give, over the real one. Each gains a row."""
-    by_group = counts.sum(_STRATA, keepdims=True)
-    total = counts.sum((_STRATA, _GROUPS), keepdims=True)
-    expected = _over_groups(counts) * by_group / total.clip(1)
-    return ((expected + 1) / (counts + 1)).clip(max=MAX_WEIGHT)
+    return table.sum(-1, keepdims=True)
 
 
 def combined(weights: Sequence[np.ndarray]) -> np.ndarray:

@@ -1,8 +1,6 @@
 """From a file to a fine-tuned classifier, its card and its report."""
 
-import shutil
 import tempfile
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
@@ -10,14 +8,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from transformers import (
-    AutoConfig,
-    AutoModelForSequenceClassification,
-    AutoTokenizer,
-    ProgressCallback,
-    set_seed,
-)
+from transformers import ProgressCallback, set_seed
 
+from ...auditing.evaluate import Measure
 from ...auditing.evidence import Evidence
 from ...data.attributes import Attribute
 from ...data.splits import Split
@@ -26,21 +19,24 @@ from ...data.tasks.model_classes import in_model_order, require_one_class_each
 from ...decisions.criteria import Aim
 from ...devices import choose_device
 from ...errors import InputError, noting, quoted, warn
-from ...models import BertForFaRMClassification, FaRMForSequenceClassification
 from ...report.report import AuditReport
 from ...running.inputs import token_counts, token_limit, warn_of_cuts
-from ...running.loading import loading
-from ...saving import check_folder, staged_folder
+from ...running.loading import load_config, load_new_classifier, load_tokenizer
+from ...saving import staging
 from ...training.arguments import FaRMTrainingArguments
-from ...training.schedule import ByLength, Schedule
+from ...training.auditing import Auditor
+from ...training.constraining import fit_rule
 from ...training.trainer import FaRMTrainer
-from ..files.filing import answers_of, file_held_out, file_report
+from ..files.filing import Review, answers_of, check_output, save_result
 from ..files.reading import DataFiles, read_files
-from ..files.splitting import record_of, split_files
-from ..requests import DataOptions, Destination, Limits, TrainOptions
-from .constrain import on_saved_model, save_classifier, write_card
+from ..files.splitting import split_files
+from ..requests import DataOptions, Destination, Limits
+from ..train import TrainOptions
+from .constrain import as_saved, save_classifier, write_card
+from .schedule import ByLength, Schedule
 
 TEST_SHARE = 0.3
+_WEIGHT = "farm_weight"
 
 
 class _BarAlone(ProgressCallback):
@@ -57,87 +53,73 @@ class _Trainer(FaRMTrainer):
 
 @dataclass(frozen=True)
 class _Tokenised:
-    """A command's rows as a trainer takes them, and the base model that they are for."""
+    """A command's rows as a trainer takes them."""
 
     files: DataFiles
     task: Task
     examples: list[dict[str, Any]]
     tokenizer: Any
-    config: Any
 
     def take(self, rows: np.ndarray) -> list[dict[str, Any]]:
         return [self.examples[row] for row in rows]
 
 
-@dataclass(frozen=True)
-class _Finished:
-    """The model that is handed over: its evidence, what a report adds of it, and how to save it."""
-
-    evidence: Evidence
-    setup: dict[str, Any]
-    save: Callable[[Path, AuditReport], None]
-
-
 def train(data: DataOptions, options: TrainOptions, limits: Limits, to: Destination) -> AuditReport:
     """Train on 70% of the rows and audit on the others. A rule takes some of the training rows."""
-    check_folder(to.output, to.overwrite)
+    check_output(to)
     with noting() as notes, tempfile.TemporaryDirectory() as scratch:
-        files = read_files(data)
+        files = read_files(data).seen_by(options.model)
         task, has_rule = _checked_task(files), options.target_gap is not None
         if has_rule:
             require_one_class_each(task, str(data.label))
-        split = split_files(files, TEST_SHARE, task if has_rule else None).only(task.complete)
+        split = split_files(files, TEST_SHARE, task if has_rule else None)
+        split = replace(split.only(task.complete), test=split.test)
         rows = _tokenise(files, task, options)
         trainer = _fine_tune(rows, split, options, scratch, plain=False)
         baseline = (
             _fine_tune(rows, split, options, scratch, plain=True) if options.baseline else None
         )
 
-        evidence = trainer._evidence(
-            rows.take(split.test), baseline, _audit_options(files, split.test)
-        )
-        finished = (
-            _with_rule(trainer, rows, split, options, evidence, Path(scratch, "constrained"))
-            if has_rule
-            else _Finished(evidence, {}, lambda folder, report: trainer.save_model(str(folder)))
-        )
-        setup = files.setup | {"lora": options.lora} | finished.setup
-        report = trainer._report(finished.evidence, setup, limits.given)
+        auditor = Auditor(trainer)
+        tested = auditor.new_rows(rows.take(split.test), baseline, _options(files, split.test))
+        # Two texts that differ only in their case or their ends may be one to the model.
+        split = replace(split, test=split.test[tested.examples])
+        evidence = auditor.evidence(tested)
+        evidence = replace(evidence, omissions=[*evidence.omissions, *files.omissions(split)])
+        setup = files.setup | {"lora": options.lora}
 
-        if not trainer.is_world_process_zero():
-            return report
-        with staged_folder(to.output, to.overwrite) as folder:
-            finished.save(folder, report)
-            file_held_out(files.places.iloc[split.test], answers_of(finished.evidence), folder)
-            return file_report(report, notes, folder)
+        is_first_process = trainer.is_world_process_zero()
+        with staging(to.output if is_first_process else Path(scratch, "unused")) as folder:
+            if options.target_gap is None:
+                report = auditor.report(evidence, [], setup, limits.given)
+                trainer.save_model(str(folder))
+            else:
+                aim = Aim(options.criterion or "equalized_odds", options.target_gap)
+                model, evidence, measures = _save_with_rule(
+                    trainer, rows, split, aim, evidence, folder
+                )
+                setup |= {"rule's criterion": aim.criterion, "target_gap": aim.target_gap}
+                report = auditor.report(evidence, measures, setup, limits.given)
+                write_card(model, report, folder)
+            if not is_first_process:
+                return report
+            review = Review.of(files, split, answers_of(evidence))
+            return save_result(folder, to, report, notes, review)
 
 
-def _with_rule(
-    trainer: FaRMTrainer,
-    rows: _Tokenised,
-    split: Split,
-    options: TrainOptions,
-    evidence: Evidence,
-    scratch: Path,
-) -> _Finished:
-    """Solves a rule on the validation rows, and takes the decisions from the model as saved."""
+def _save_with_rule(
+    trainer: FaRMTrainer, rows: _Tokenised, split: Split, aim: Aim, evidence: Evidence, folder: Path
+) -> tuple[Any, Evidence, list[Measure]]:
+    """Solve a rule on the validation rows, and take the evidence from the model as saved."""
     files, tested = rows.files, evidence.data
-    assert options.target_gap is not None and tested is not None and tested.task is not None
-    aim = Aim(options.criterion or "equalized_odds", options.target_gap)
-    counting = _audit_options(files, split.validation)
-    model, fitting = trainer._constrain(rows.take(split.validation), aim, counting)
-    model.config.farm_data = record_of(files, split)
-    save_classifier(model, rows.tokenizer, scratch)
+    assert tested is not None and tested.task is not None
+    validation = rows.take(split.validation)
+    model, fitting = fit_rule(trainer, validation, aim, **_options(files, split.validation))
+    save_classifier(model, rows.tokenizer, folder)
 
     task, texts = in_model_order(tested.task, model.config), files.data.take(split.test).inputs
     evidence = replace(evidence, data=replace(tested, task=task, inputs=texts))
-
-    def save(folder: Path, report: AuditReport) -> None:
-        shutil.copytree(scratch, folder, dirs_exist_ok=True)
-        write_card(model, report, folder)
-
-    setup = {"rule's criterion": aim.criterion, "target_gap": aim.target_gap}
-    return _Finished(on_saved_model(evidence, scratch, fitting), setup, save)
+    return model, *as_saved(evidence, folder, fitting)
 
 
 def _checked_task(files: DataFiles) -> Task:
@@ -149,23 +131,23 @@ def _checked_task(files: DataFiles) -> Task:
     for notice in chain(task.notices, *(each.notices for each in files.data.attributes)):
         warn(notice)
     if unlabelled := int((~task.complete).sum()):
-        warn(f"{unlabelled:,} rows have no {label!r} and are left out.")
-    if files.options.weight:
-        warn("--weight counts in the report's figures. Training weighs the rows by their group.")
+        warn(f"{unlabelled:,} rows have no {label!r}, and are not trained on.")
     return task
 
 
 def _tokenise(files: DataFiles, task: Task, options: TrainOptions) -> _Tokenised:
-    trust = {"trust_remote_code": options.trust_remote_code}
-    with loading(options.model):
-        tokenizer = AutoTokenizer.from_pretrained(options.model, padding_side="right", **trust)
-        config = AutoConfig.from_pretrained(options.model, **trust)
+    config = load_config(options.model, options.trust_remote_code)
+    # XLNet's classifier reads the last position, and so is padded on the left.
+    side = "left" if getattr(config, "summary_type", None) == "last" else "right"
+    tokenizer = load_tokenizer(options.model, options.trust_remote_code, padding_side=side)
     limit = min(options.max_length, token_limit(tokenizer, config))
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
     tokenizer.model_max_length = limit
     assert files.texts is not None and task.labels is not None
     warn_of_cuts(sum(size > limit for size in token_counts(tokenizer, files.texts, limit)), limit)
     columns = dict(tokenizer(files.texts, truncation=True)) | {"labels": task.labels.tolist()}
+    if files.options.weight:
+        columns[_WEIGHT] = files.data.weights.tolist()
     for attribute in files.data.attributes:
         if attribute.name in (*columns, "label", "label_ids"):
             raise InputError(
@@ -174,7 +156,7 @@ def _tokenise(files: DataFiles, task: Task, options: TrainOptions) -> _Tokenised
             )
         columns[attribute.name] = _cells(attribute)
     examples = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-    return _Tokenised(files, task, examples, tokenizer, config)
+    return _Tokenised(files, task, examples, tokenizer)
 
 
 def _cells(attribute: Attribute) -> Any:
@@ -195,10 +177,7 @@ def _fine_tune(
     longest = max(len(example["input_ids"]) for example in rows.examples)
     schedule = Schedule.of(options, len(split.fit), longest, choose_device(None).type == "cpu")
     set_seed(rows.files.options.seed)
-    model = _new_model(
-        options, rows.config, rows.task, rows.tokenizer, options.narrow and not plain
-    )
-    model.config.farm_data = record_of(rows.files, split)
+    model = _new_model(options, rows.task, rows.tokenizer, options.narrow and not plain)
     args = _arguments(rows.files, options, schedule, scratch, plain)
     trainer = _Trainer(
         model, args, train_dataset=rows.take(split.fit), processing_class=rows.tokenizer
@@ -213,47 +192,39 @@ def _fine_tune(
     return trainer
 
 
-def _audit_options(files: DataFiles, rows: np.ndarray) -> dict[str, Any]:
+def _options(files: DataFiles, rows: np.ndarray) -> dict[str, Any]:
+    """The options of an audit of these rows."""
     return {
         "split_by": files.data.clusters[rows],
         "sample_weight": files.data.weights[rows],
         "positive": files.options.positive,
         "min_group": files.options.min_group,
+        "allow_missing": files.options.allow_missing or (),
     }
 
 
-def _new_model(options: TrainOptions, config: Any, task: Task, tokenizer: Any, narrow: bool) -> Any:
+def _new_model(options: TrainOptions, task: Task, tokenizer: Any, narrow: bool) -> Any:
     names = task.classes or ("value",)
-    labels = {
-        "id2label": dict(enumerate(names)),
-        "label2id": {name: i for i, name in enumerate(names)},
-        "problem_type": task.problem_type,
-    }
-    loaded = {
-        "dtype": torch.float32,
-        "ignore_mismatched_sizes": True,
-        "pad_token_id": tokenizer.pad_token_id,
-        "trust_remote_code": options.trust_remote_code,
-    }
-    if narrow and options.trust_remote_code and "AutoModel" in getattr(config, "auto_map", {}):
-        raise InputError(
-            f"{options.model} comes with its own code, which a saved model with a narrow layer "
-            "could not load again. Pass --no-narrow."
-        )
-    with loading(options.model):
-        if not narrow:
-            model = AutoModelForSequenceClassification.from_pretrained(
-                options.model, **labels, **loaded
-            )
-        elif config.model_type == "bert":
-            model = BertForFaRMClassification.from_pretrained(options.model, **labels, **loaded)
-        else:
-            model = FaRMForSequenceClassification.from_encoder(options.model, **labels)
-        if options.lora:
-            from peft import LoraConfig, get_peft_model
+    model = load_new_classifier(
+        options.model,
+        narrow,
+        options.trust_remote_code,
+        id2label=dict(enumerate(names)),
+        label2id={name: i for i, name in enumerate(names)},
+        problem_type=task.problem_type,
+        pad_token_id=tokenizer.pad_token_id,
+    )
+    if not options.lora:
+        return model
+    from peft import LoraConfig, get_peft_model
 
-            return get_peft_model(model, LoraConfig(task_type="SEQ_CLS", r=8, lora_alpha=16))
-    return model
+    try:
+        return get_peft_model(model, LoraConfig(task_type="SEQ_CLS", r=8, lora_alpha=16))
+    except ValueError as error:
+        raise InputError(
+            f"PEFT does not know which layers of {options.model} to adapt. Drop --lora, or train "
+            "in Python with target_modules of your own."
+        ) from error
 
 
 def _arguments(
@@ -267,6 +238,7 @@ def _arguments(
         farm_method=options.method,
         farm_criterion=options.criterion,
         farm_lambda=None if weight is None else [weight],
+        farm_weight_column=_WEIGHT if files.options.weight else None,
         num_train_epochs=options.epochs,
         per_device_train_batch_size=schedule.rows,
         per_device_eval_batch_size=schedule.rows,

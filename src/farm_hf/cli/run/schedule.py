@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from torch.utils.data import Sampler
 
-from ..cli.requests import TrainOptions
+from ..train import TrainOptions
 
 # With fewer updates a new classifier stays half trained; with fewer rows in each, the penalty
 # has too little to compare.
