@@ -90,13 +90,12 @@ def blobs():
 
 @contextmanager
 def quick_audits():
-    """Audits in this block run few probes, and leave their pages empty."""
+    """Audits in this block run the linear probe alone, and leave their pages empty."""
     from farm_hf import AuditReport
-    from farm_hf.auditing.probes import PROBES, QUICK_PROBES
+    from farm_hf.auditing.probes import PROBES
 
-    quick = {name: PROBES[name] for name in QUICK_PROBES}
     with (
-        mock.patch.dict(PROBES, quick, clear=True),
+        mock.patch.dict(PROBES, {"linear": PROBES["linear"]}, clear=True),
         mock.patch.object(AuditReport, "save_html", lambda report, path: Path(path).touch()),
     ):
         yield
