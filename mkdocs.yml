@@ -37,6 +37,7 @@ nav:
       - files.md
       - reference.md
       - saved-format.md
+      - models.md
       - serving.md
       - troubleshooting.md
       - paper.md

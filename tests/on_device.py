@@ -94,8 +94,8 @@ def trainer(kind, device, **options):
     assert model.device == torch.device(device)
     figures = [found.evaluate(rows)["eval_tpr_gap"], *found.encode(rows).ravel()]
     if kind == "narrow":
-        figures.append(found.audit(rows).usefulness.task_after.value)
-        ruled = found.constrain(tiny.make_rows(120))
+        figures.append(found.audit(tiny.make_rows(48, 1)).usefulness.task_after.value)
+        ruled = found.constrain(tiny.make_rows(120, 2))
         figures += ruled(torch.tensor([[2, 5, 7, 3]]).to(ruled.device)).logits.tolist()[0]
     return figures
 
