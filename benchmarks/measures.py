@@ -18,16 +18,19 @@ from farm_hf import (
     FaRMEraser,
     FaRMTrainer,
     FaRMTrainingArguments,
-    audit,
     demographic_parity,
     mdl,
     tpr_gap,
 )
+from farm_hf.auditing.audit import gather
+from farm_hf.auditing.evaluate import RunFacts, evaluate
 from farm_hf.auditing.probes import probe_table
 from farm_hf.auditing.probes.scoring import Probing
 from farm_hf.data.attributes import intersection
 from farm_hf.data.groups import read_attributes
 from farm_hf.data.splits import repeated_vectors
+from farm_hf.data.tasks import read_task
+from farm_hf.data.vectors import read_whole
 from farm_hf.running.sites import Site
 
 from .baselines import AdversarialTrainer
@@ -86,11 +89,15 @@ def fitted(eraser: Any, split: Split, seed: int, corruption: float = 0) -> Any:
     return eraser.fit(split.x[split.fit], codes(groups.iloc[:, 0]))
 
 
-def audited(z: np.ndarray, split: Split, seed: int, **options: Any) -> AuditReport:
+def audited(
+    z: np.ndarray, split: Split, seed: int, original: np.ndarray, continuous: bool = False
+) -> AuditReport:
     """The audit of `z`, which holds all the split's rows, on those that were held out."""
-    labels = None if split.labels is None else split.labels[split.held]
-    held = z[split.held], split.groups[split.held], labels
-    return audit(*held, random_state=seed, test_mask=split.test_mask, **options)
+    task = None if split.labels is None else read_task(split.labels[split.held], [])
+    attributes = read_attributes(split.groups[split.held], continuous)
+    views = [read_whole(x, "X") for x in (z[split.held], original)]
+    evidence = gather(attributes, task, views, random_state=seed, probe_test=split.test_mask)
+    return evaluate(evidence, RunFacts("audit"))
 
 
 def measure_eraser(
@@ -101,9 +108,7 @@ def measure_eraser(
     transform = fitted(eraser, split, seed, corruption).transform
     seconds, z = time.perf_counter() - start, transform(split.x)
     continuous = split.groups.dtypes.iloc[0].kind == "f"
-    report = audited(
-        z, split, seed, original=split.x[split.held], probe_original=False, continuous=continuous
-    )
+    report = audited(z, split, seed, split.x[split.held], continuous)
     history = {
         name: np.round(values, 3).tolist()
         for name, values in getattr(eraser, "history_", {}).items()

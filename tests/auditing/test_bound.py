@@ -12,10 +12,12 @@ from benchmarks.hiding import POPULATIONS, coverage
 from farm_hf import AuditReport, audit
 from farm_hf.auditing.statistics.tables import Tally
 
-pytestmark = [
-    pytest.mark.filterwarnings("ignore::farm_hf.FaRMWarning"),
-    pytest.mark.usefixtures("quick"),
-]
+pytestmark = pytest.mark.filterwarnings("ignore::farm_hf.FaRMWarning")
+
+
+@pytest.fixture(autouse=True)
+def _the_bound_alone(only):
+    only("bound")
 
 
 def coded(rows, codes=16, seed=0):
@@ -52,12 +54,13 @@ def test_the_bound_is_the_best_of_all_tables_plus_hoeffdings_margin():
     assert tally.upper_bound() == pytest.approx(best + margin)
 
 
-def test_the_verdict_and_the_limit_use_the_bound(tmp_path):
+def test_the_verdict_and_the_limit_use_the_bound(tmp_path, only):
+    only("leakage", "bound", probes=["linear"])
     book, codes, groups = coded(1500)
     report = audit(book[codes], {"g": groups})
     found = report.attributes["g"].after
     assert 0.55 < found.bound < 0.6 and found.mdl.rows == 1500
-    assert "No probe can read g" in str(report) and "one row at a time" in str(report)
+    assert report.findings[-1].case == "tight" and "one row at a time" in str(report)
     assert not report.failures(max_leakage=found.bound + 1e-6)
     # The probes alone would pass this.
     assert found.leakage.interval[1] < found.bound - 1e-3
@@ -90,7 +93,8 @@ def test_neither_more_codes_nor_copies_of_rows_lower_the_bound():
     assert bound(400, np.arange(200)) > once + 0.2
 
 
-def test_rows_without_the_kept_label_are_judged_too():
+def test_rows_without_the_kept_label_are_judged_too(only):
+    only("leakage", "bound", probes=["linear"])
     book, codes, groups = coded(1800, codes=4)
     labels = np.where(np.arange(1800) % 2, codes % 2, None)
     leaky = book[np.where(np.arange(1800) % 2, codes, groups)]
@@ -98,7 +102,8 @@ def test_rows_without_the_kept_label_are_judged_too():
         assert leakage_failures(audit(x, groups, labels, labels, keep=True), 0.7)
 
 
-def test_pooling_sees_a_leak_that_is_opposite_in_each_label():
+def test_pooling_sees_a_leak_that_is_opposite_in_each_label(only):
+    only("leakage", probes=["linear"])
     book, codes, groups = coded(1500, codes=2)
     labels = np.arange(1500) // 2 % 2
     x = book[np.where(np.arange(1500) % 2, groups ^ labels, codes)]
@@ -114,12 +119,13 @@ def test_clusters_widen_the_bound_and_many_values_have_none():
     )
     assert together > apart + 0.08
     in_last_bits = audit(book[codes] + 1e-12 * groups[:, None], {"g": groups})
-    assert "best possible probe" in in_last_bits.headline
+    assert [each.case for each in in_last_bits.findings] == ["read"]
     jittered = book[codes] + 1e-12 * np.arange(600)[:, None]
     assert audit(jittered, {"g": groups}).attributes["g"].after.bound is None
 
 
-def test_a_kept_label_is_bounded_within_labels():
+def test_a_kept_label_is_bounded_within_labels(only):
+    only("leakage", "bound", probes=["linear"])
     book, codes, _ = coded(3000, codes=8)
     labels = codes % 2
     groups = labels ^ (np.random.default_rng(1).random(3000) < 0.25)
@@ -144,19 +150,21 @@ def test_decisions_are_bounded_for_each_group_and_intersection():
     )
 
 
-def test_harmless_decisions_do_not_vouch_for_their_vectors(blobs):
+def test_harmless_decisions_do_not_vouch_for_their_vectors(blobs, only):
+    only("leakage", "bound", probes=["linear"])
     x, groups, labels = (each[:600] for each in blobs)
     report = audit(x, {"g": groups}, labels, predictions=labels)
     assert report.attributes["g"].after.bound is None and leakage_failures(report, 0.8)
 
 
-def test_matching_sees_through_a_rotation_and_not_through_a_codebook():
+def test_matching_sees_through_a_rotation_and_not_through_a_codebook(only):
+    only("matching")
     rng = np.random.default_rng(0)
     x, groups = rng.normal(size=(600, 12)), rng.integers(2, size=600)
 
     def matching(erased):
         report = audit(erased, groups, original=x)
-        assert any("can match" in line for line in report.verdict)
+        assert [(each.case, each.role) for each in report.findings] == [("matched", "answer")]
         return report.matching
 
     rotated = matching(x @ ortho_group.rvs(12, random_state=0))
@@ -166,7 +174,17 @@ def test_matching_sees_through_a_rotation_and_not_through_a_codebook():
     assert matching(rng.normal(size=(600, 5))).share < 0.03
 
 
-def test_pooling_reaches_what_theory_says_of_two_normal_groups():
+def test_a_classifier_is_neither_matched_nor_ranked(only):
+    only("matching", "geometry")
+    x = np.random.default_rng(0).normal(size=(300, 4))
+    groups, labels = (x[:, :2] > 0).T
+    report = audit(x[:, 1:], groups, labels, labels, x, labels)
+    assert report.matching is None and report.usefulness.effective_rank_after is None
+    assert not report.findings and report.usefulness.neighbours_kept > 0
+
+
+def test_pooling_reaches_what_theory_says_of_two_normal_groups(only):
+    only("leakage", probes=["linear"])
     rng = np.random.default_rng(0)
     groups, x = np.arange(6000) % 2, rng.normal(size=(6000, 2))
     people = np.arange(6000) // 8 * 2 + groups  # four rows each

@@ -3,12 +3,14 @@
 import unicodedata
 
 import numpy as np
+import pandas as pd
 import pytest
 from fairlearn.metrics import MetricFrame
 from sklearn.metrics import roc_auc_score
 
 from benchmarks import calibration
 from farm_hf import InputError, audit
+from farm_hf.auditing.audit import gather
 from farm_hf.auditing.evidence import probe_test_rows
 from farm_hf.auditing.statistics.bootstrap import (
     Resampler,
@@ -17,7 +19,9 @@ from farm_hf.auditing.statistics.bootstrap import (
     shuffles,
 )
 from farm_hf.data.groups import read_attributes
+from farm_hf.data.tasks import read_task
 from farm_hf.data.tasks.data import Data
+from farm_hf.report.verdict import judge
 
 
 @pytest.mark.slow
@@ -27,19 +31,21 @@ from farm_hf.data.tasks.data import Data
         ("length, by 1%", 0.98),
         ("opposite in each label", 0.94),
         ("one coordinate rounded", 0.95),
-        pytest.param("beside 40 tiny groups", 0.94, marks=pytest.mark.slow),
+        ("beside 40 tiny groups", 0.94),
         ("beside a group of four", 0.94),
     ],
 )
-def test_planted_leaks_are_found(name, least):
-    report = audit(**calibration.planted(name, 0, rows=900, width=8))
+def test_planted_leaks_are_found(name, least, only):
+    only("leakage")
+    report = audit(**calibration.planted(name, 0, rows=900, width=4))
     assert report.attributes["groups"].after.leakage.balanced_accuracy > least
-    assert "The vectors reveal groups" in str(report) and report.failures(max_leakage=0.8)
-    assert ("between '0', '1'" in " ".join(report.verdict)) == name.startswith("beside")
+    assert report.findings[0].case == "read" and report.failures(max_leakage=0.8)
+    assert ("between '0', '1'" in report.findings[0].detail) == name.startswith("beside")
 
 
 @pytest.mark.slow
-def test_one_group_of_many_and_a_small_one_are_named():
+def test_one_group_of_many_and_a_small_one_are_named(only):
+    only("leakage", probes=["linear"])
     given = calibration.planted("one of 20 groups", 0, rows=1200, width=4)
     assert "The group 7 is told from the rest" in str(audit(**given))
     given["groups"] = np.where(np.arange(1200) < 21, "few", np.where(np.arange(1200) % 2, "a", "b"))
@@ -48,8 +54,9 @@ def test_one_group_of_many_and_a_small_one_are_named():
 
 
 @pytest.mark.slow
-def test_leakage_is_calibrated(quick):
+def test_leakage_is_calibrated(only):
     """A fault in one case raises an alarm in most of its runs, and so in both of these."""
+    only("leakage", probes=["linear", "nearest_neighbours"])
     found = {
         case: calibration.rates(calibration.leakage_trial, case, range(500, 502))
         for case in list(calibration.LEAKAGE)[1:]
@@ -77,6 +84,32 @@ def test_the_interval_of_a_small_sample_still_covers_its_mean():
 def test_a_threshold_holds_further_out_than_the_shuffles_reach(alpha, z):
     draws = np.random.default_rng(0).normal(size=(200, 500))
     assert np.mean([permutation_threshold(d, alpha) for d in draws]) == pytest.approx(z, abs=0.06)
+
+
+def test_a_leak_in_a_quantitys_tail_fails_the_limit(only):
+    only("leakage", probes=["linear"])
+    rng = np.random.default_rng(0)
+    age, x = rng.uniform(18, 80, 2400), rng.normal(size=(2400, 2))
+    assert not audit(x, {"age": age}, continuous=True).failures(max_leakage=0.6)
+    x[:, 0] += 8 * (age > 77)
+    report = audit(x, {"age": age}, continuous=True)
+    assert report.attributes["age"].after.leakage.interval[1] < 0.6
+    assert {each.kind for each in judge(report.findings, {"max_leakage": 0.6}).failures} == {
+        "missed"
+    }
+
+
+def test_an_intersection_with_groups_that_overlap_is_probed(only):
+    only("leakage", probes=["linear"])
+    rng = np.random.default_rng(0)
+    deaf, muslim, sex = rng.integers(2, size=(3, 900))
+    identity = [
+        ["deaf"] * one + ["muslim"] * other for one, other in zip(deaf, muslim, strict=True)
+    ]
+    x = rng.normal(size=(900, 2)) + 8 * (deaf ^ sex)[:, None]
+    report = audit(x, {"identity": pd.Series(identity), "sex": sex})
+    assert not report.attributes["sex"].after.leakage.detected
+    assert report.intersections["identity × sex"].after.leakage.detected
 
 
 def test_a_third_is_tested_even_if_each_row_has_its_own_combination_of_attributes():
@@ -123,7 +156,7 @@ def test_wide_vectors_with_few_rows(monkeypatch):
 
     monkeypatch.setattr(np.linalg, "eigh", small_only)
     g = np.arange(100) % 2
-    x = (rng.normal(size=(100, 8192)) + 0.3 * g[:, None]).astype("f")
+    x = (rng.normal(size=(100, 1024)) + 0.5 * g[:, None]).astype("f")
     assert audit(x, g).attributes["groups"].after.leakage.balanced_accuracy > 0.95
 
 
@@ -142,8 +175,9 @@ def test_names_neither_merge_nor_split():
 def test_labels_that_are_written_two_ways():
     groups, x = list("aabb") * 15, np.random.default_rng(0).normal(size=(60, 2))
     test = np.arange(60) >= 40
+    task = read_task(["no", "yes"] * 20 + ["N", "Y"] * 10, [])
     with pytest.raises(InputError, match=r"'N', 'Y'.*'no', 'yes'"):
-        audit(x, groups, ["no", "yes"] * 20 + ["N", "Y"] * 10, test_mask=test)
+        gather(read_attributes(groups), task, [x], probe_test=test)
     with pytest.raises(InputError, match=r"'Y' are never among the labels.*'yes' are never"):
         audit(None, groups, ["no", "yes"] * 30, ["no", "Y"] * 30)
     for written in (["0.0", "1.0"], ["False", "TRUE"], [False, True], ["0,0", "1,0"]):

@@ -18,6 +18,11 @@ pytestmark = pytest.mark.filterwarnings("ignore::farm_hf.FaRMWarning")
 RUNS = 400
 
 
+@pytest.fixture(autouse=True)
+def _gaps_alone(only):
+    only("gaps", "by_group", "false_positives", "impact")
+
+
 def counted(kind, groups, values, weights=None, clusters=None):
     """Each column of `values` stands for one audit."""
     weights = np.ones(len(groups)) if weights is None else weights

@@ -1,0 +1,20 @@
+from contextlib import ExitStack
+from unittest import mock
+
+import pytest
+
+from farm_hf.auditing import evaluate
+from farm_hf.auditing.probes import PROBES
+
+
+@pytest.fixture
+def only():
+    """`only(*measures, probes=names)` makes the test's audits run nothing else."""
+    with ExitStack() as patches:
+
+        def keep(*measures, probes=tuple(PROBES)):
+            patches.enter_context(mock.patch.object(evaluate, "MEASURES", ["groups", *measures]))
+            kept = {name: PROBES[name] for name in probes}
+            patches.enter_context(mock.patch.dict(PROBES, kept, clear=True))
+
+        yield keep
