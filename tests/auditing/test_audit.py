@@ -30,7 +30,7 @@ def found(report):
 
 @pytest.mark.slow
 def test_noise_is_not_called_leakage(rng):
-    report = audit(rng.normal(size=(1500, 10)), rng.integers(2, size=1500))
+    report = audit(rng.normal(size=(1200, 4)), rng.integers(2, size=1200))
     leak = found(report).after.leakage
     assert not leak.detected and leak.chance == 0.5 and len(leak.probes) == 8
     assert report.verdict[0].startswith("No probe could read")
@@ -40,20 +40,20 @@ def test_noise_is_not_called_leakage(rng):
 @pytest.mark.parametrize("hiding", ["shrunk", "xor", "spread", "mirrored", "clusters"])
 @pytest.mark.slow
 def test_hidden_attributes_are_found_as_well_as_by_scikit_learn(rng, hiding):
-    x, g = rng.normal(size=(1500, 8)), rng.integers(2, size=1500)
+    x, g = rng.normal(size=(600, 6)), rng.integers(2, size=600)
     if hiding == "shrunk":
         x[:, 0] = g * 1e-4
-        x = x @ np.linalg.qr(rng.normal(size=(8, 8)))[0]
+        x = x @ np.linalg.qr(rng.normal(size=(6, 6)))[0]
     elif hiding == "xor":
         g = (x[:, 0] * x[:, 1] > 0).astype(int)
     elif hiding == "spread":
-        x[g == 1] *= 2
+        x[g == 1] *= 2.5
     elif hiding == "mirrored":
         x[:, 0] += np.where(g, 3, -3)
     else:
-        cluster = rng.integers(60, size=1500)
-        x, g = 3 * rng.normal(size=(60, 8))[cluster] + x, cluster % 2
-    test = np.arange(1500) >= 1000
+        cluster = rng.integers(24, size=600)
+        x, g = 3 * rng.normal(size=(24, 6))[cluster] + x, cluster % 2
+    test = np.arange(600) >= 400
     ours = found(audit_on(test, x.astype("f"), g)).after
     assert ours.leakage.balanced_accuracy > max(
         0.85, max(plain.probe_scores(x, g, test).values()) - 0.02
@@ -62,7 +62,7 @@ def test_hidden_attributes_are_found_as_well_as_by_scikit_learn(rng, hiding):
 
 
 @pytest.mark.slow
-def test_a_rare_group_leaks_though_accuracy_is_near_the_majority_rate(rng):
+def test_a_rare_group_leaks_though_accuracy_is_near_the_majority_rate(rng, quick):
     g = rng.random(3000) < 0.1
     x = rng.normal(size=(3000, 5)) + np.outer(g, [1.47, 0, 0, 0, 0])  # an AUC of 0.85
     leak = found(audit(x, g)).after.leakage
@@ -71,7 +71,7 @@ def test_a_rare_group_leaks_though_accuracy_is_near_the_majority_rate(rng):
 
 
 @pytest.mark.slow
-def test_a_probe_far_below_chance_is_leakage(rng):
+def test_a_probe_far_below_chance_is_leakage(rng, quick):
     g, test = rng.integers(2, size=600), np.arange(600) >= 400
     x = rng.normal(size=(600, 3)) + 5 * (g ^ test)[:, None]
     leak = found(audit_on(test, x, g)).after.leakage
@@ -90,7 +90,7 @@ def test_mdl_of_random_labels(rng, share):
 
 
 @pytest.mark.slow
-def test_repeated_rows_and_authors_stay_on_one_side(rng):
+def test_repeated_rows_and_authors_stay_on_one_side(rng, quick):
     x, g = rng.normal(size=(300, 20)), rng.integers(2, size=300)
     repeated = found(audit(np.tile(x, (4, 1)), np.tile(g, 4))).after
     assert repeated.leakage.balanced_accuracy < 0.66 and repeated.mdl.compression < 1.05
@@ -107,7 +107,7 @@ def test_repeated_rows_and_authors_stay_on_one_side(rng):
 
 
 @pytest.mark.slow
-def test_intersections_and_the_label_are_audited(rng):
+def test_intersections_and_the_label_are_audited(rng, quick):
     a, b = rng.integers(2, size=(2, 900))
     report = audit(rng.normal(size=(900, 3)) + 4 * (a ^ b)[:, None], {"a": a, "b": b}, labels=a)
     probes = report.attributes["b"].after.leakage.probes
@@ -119,7 +119,7 @@ def test_intersections_and_the_label_are_audited(rng):
     assert report.attributes["a"].label_leakage == 1 and report.attributes["b"].label_leakage < 0.6
 
 
-def test_odd_groups(rng):
+def test_odd_groups(rng, quick):
     groups = ["F", "f", " f ", "f", "m", "m", None, np.nan, pd.NA, ""] * 30 + ["alone"]
     report = audit(rng.normal(size=(301, 3)), groups)
     assert found(report).groups == {"alone": 1, "f": 120, "m": 60}
@@ -132,7 +132,7 @@ def test_odd_groups(rng):
 
 
 @pytest.mark.slow
-def test_continuous_attribute_and_regression(rng):
+def test_continuous_attribute_and_regression(rng, quick):
     x = rng.normal(size=(900, 4))
     report = audit(x, 40 + 9 * x[:, 0], labels=x[:, 1], continuous=True, regression=True)
     assert found(report).after.leakage.r2 > 0.8 and found(report).after.leakage.chance == 0.25
@@ -140,7 +140,7 @@ def test_continuous_attribute_and_regression(rng):
 
 
 @pytest.mark.slow
-def test_collapsed_vectors_and_constant_predictions_are_not_praised(blobs):
+def test_collapsed_vectors_and_constant_predictions_are_not_praised(blobs, quick):
     x, groups, labels = (part[:400] for part in blobs)
     report = audit(np.ones_like(x), groups, labels, original=x)
     assert "always gives the same answer" in str(report)

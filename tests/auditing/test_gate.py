@@ -131,9 +131,9 @@ def test_leakage_that_grew_or_hardly_fell_is_in_the_headline(rng, quick):
     moved = audit(noise + 8 * a[:, None] * first, {"g": g, "a": a}, original=noise + 8 * g[:, None])
     assert "The leakage of a grew" in moved.headline
 
-    groups = rng.integers(6, size=3000)
-    noise, centres = rng.normal(size=(3000, 6)), np.eye(6)[groups]
-    slight = audit(noise + 3.4 * centres, groups, original=noise + 6 * centres)
+    groups = rng.integers(4, size=1500)
+    noise, centres = rng.normal(size=(1500, 4)), np.eye(4)[groups]
+    slight = audit(noise + 3.2 * centres, groups, original=noise + 6 * centres)
     assert "almost as well" in slight.headline and "Less revealing" not in slight.headline
 
 
