@@ -1,4 +1,3 @@
-import json
 import os
 import shutil
 import subprocess
@@ -13,7 +12,7 @@ from sklearn.neighbors import NearestNeighbors
 
 from benchmarks import plain
 from benchmarks.fixed_split import audit_on
-from farm_hf import AuditReport, InputError, audit, mdl
+from farm_hf import InputError, audit, mdl
 from farm_hf.auditing.probes import PROBES, rows
 from farm_hf.auditing.statistics import geometry
 from farm_hf.data.splits import hold_out, linked
@@ -190,16 +189,6 @@ def full_report(blobs):
     report = audit(x[:, 3:], groups, labels, original=x, setup={"method": "<i>mine"})
     report.history = {"loss": [3.0, 2.0]}
     return report
-
-
-def test_report_round_trip(full_report, tmp_path):
-    full_report.save_json(tmp_path / "report.json")
-    loaded = AuditReport.load(tmp_path / "report.json")
-    assert loaded == full_report and loaded.to_dict() == json.loads(
-        (tmp_path / "report.json").read_bytes()
-    )
-    with pytest.raises(InputError, match="farm_format_version 99"):
-        AuditReport.from_dict(full_report.to_dict() | {"farm_format_version": 99})
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")

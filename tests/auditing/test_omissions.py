@@ -204,3 +204,11 @@ def test_an_intersection_that_is_too_large_to_audit(sound, rng):
 def test_an_unknown_kind_is_refused(sound):
     with pytest.raises(InputError, match=r"'rows'.*'groups'"):
         audit(None, **sound, allow_missing="labels, rows")
+
+
+def test_leakage_allows_for_rows_without_a_group(rng, quick):
+    x, groups = rng.normal(size=(3_000, 2)), rng.integers(2, size=3_000)
+    for blanks, failing in ((10, []), (900, ["left_out"])):
+        report = audit(x, np.where(np.arange(3_000) < blanks, None, groups))
+        failures = judge(report.findings, {"max_leakage": 0.6}).failures
+        assert [each.kind for each in failures] == failing

@@ -110,6 +110,8 @@ def _with_worst_losses(evidence: Evidence) -> tuple[list[Check], int]:
 
 def _fewest_rows(check: Check, evidence: Evidence) -> int:
     """The size of the smallest sample that all omitted rows could join."""
+    if check.population:
+        return check.population
     sizes = [sample.rows for sample in check.samples] or [len(evidence.data or ())]
     if evidence.data and "groups" not in _ignored_by(check.limit):
         counts = (count for each in evidence.data.attributes for count in each.members().sum(0))

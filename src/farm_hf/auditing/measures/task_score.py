@@ -15,12 +15,16 @@ from ..statistics.bootstrap import Resampler, paired
 
 @dataclass(frozen=True)
 class TaskScore:
-    """The task's `metric` on a `sample` of rows, beside what a `constant` answer scores."""
+    """The task's `metric` on a `sample` of rows, beside what a `constant` answer scores.
+
+    `row_range` is how far two rows' scores can lie apart. For R² it is the range that was seen.
+    """
 
     metric: str
     score: Paired
     constant: float
     sample: Sample
+    row_range: float = 1.0
 
 
 def measure(evidence: Evidence) -> Iterator[TaskScore]:
@@ -32,9 +36,8 @@ def measure(evidence: Evidence) -> Iterator[TaskScore]:
     scores = np.column_stack([task.row_scores(each, data.weights) for each in task.predictions])
     resampler = Resampler(data.clusters, evidence.settings.seed, data.weights)
     score = paired(resampler.means(scores, are_shares=task.gaps == "rates")[:, 0], most=1)
-    yield TaskScore(
-        task.metric, score, constant_score(task, data.weights), Sample("rows", len(data))
-    )
+    constant, row_range = constant_score(task, data.weights), max(1.0, float(np.ptp(scores)))
+    yield TaskScore(task.metric, score, constant, Sample("rows", len(data)), row_range)
 
 
 def scored_rows(data: Data) -> tuple[Data, Task]:

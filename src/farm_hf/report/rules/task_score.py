@@ -1,6 +1,7 @@
 """Grades the task's score against the original's."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from ...auditing.measures.task_score import TaskScore
@@ -13,7 +14,8 @@ WORDS = Words("report/words/task_score.jinja")
 
 
 def _checks(result: TaskScore, case: str) -> Iterator[Check]:
-    return loss_checks(WORDS.say("label", result), result.score, result.sample)
+    for check in loss_checks(WORDS.say("label", result), result.score, result.sample):
+        yield replace(check, span=check.span * result.row_range)
 
 
 def _view(result: TaskScore) -> dict[str, Any]:
