@@ -10,7 +10,7 @@ from farm_hf import InputError, audit
 from farm_hf.auditing.audit import gather
 from farm_hf.auditing.evaluate import RunFacts, evaluate
 from farm_hf.auditing.evidence import AuditSettings
-from farm_hf.auditing.worst_case import worst_pair
+from farm_hf.auditing.worst_case import worst_gap
 from farm_hf.data.groups import read_attributes
 from farm_hf.data.omissions import Omission
 from farm_hf.data.tasks.data import Data
@@ -124,12 +124,11 @@ def test_the_worst_case_is_the_worst_of_all_fillings(limit, seed):
     (attribute,) = read_attributes(table[0])
     task = read_scored_task(table[1], [table[2]], False, None, None)
     data = Data([attribute], np.arange(60), weights, task)
-    found = worst_pair(limit, attribute, data, 0, AuditSettings())
-    worst = min(figures) if limit == "min_impact_ratio" else max(figures)
-    # The pair is chosen by its interval, which ends beyond every filling.
-    assert found.figure.low <= worst + 1e-9 and worst - 1e-9 <= found.figure.high
-    if limit != "max_gap":
-        assert found.figure.value == pytest.approx(worst)
+    found = worst_gap(limit, attribute, data, 0, AuditSettings()).estimate
+    worst = 1 - min(figures) if limit == "min_impact_ratio" else max(figures)
+    # Of two rates, the one whose interval ends higher is reported.
+    assert found.value <= worst + 1e-9 <= found.high
+    assert found.value == pytest.approx(worst) or limit == "max_gap"
 
 
 def test_blanks_are_judged_in_the_cell_that_a_rate_comes_from(rng):

@@ -19,7 +19,6 @@ from ..data.vectors import Vectors
 from ..decisions.constraint import Constraint
 from ..errors import InputError
 from ..search.judgements import Judgements
-from .findings import Details
 
 _PROBE_TEST_SHARE = 1 / 3
 # An intersection of more groups than this is not audited, and counts as left out.
@@ -99,10 +98,6 @@ class Section:
     def name(self) -> str:
         return self.attribute.name
 
-    def details(self, **fields: Any) -> Details:
-        """`fields` are those of `AttributeAudit`."""
-        return Details({"intersections" if self.parts else "attributes": {self.name: fields}})
-
 
 @dataclass(frozen=True)
 class Evidence:
@@ -118,7 +113,6 @@ class Evidence:
         has_own_scores: Whether the model gives scores that a job's own measures judge.
         by_trees: The task with the predictions of boosted trees in their place.
         searches: The user's queries and, if none of them is judged, spans of the documents.
-        packed: Whether the vectors look like bytes of packed bits.
         constraint: What the model's decision rule was solved for, if it has one.
         controls: The coded predictions of simpler models to set beside such a rule, by name.
     """
@@ -134,7 +128,6 @@ class Evidence:
     has_own_scores: bool = False
     by_trees: Task | None = None
     searches: list[SearchRun] = field(default_factory=list)
-    packed: bool = False
     constraint: Constraint | None = None
     controls: dict[str, np.ndarray] = field(default_factory=dict)
     rewards: Rewards | None = None

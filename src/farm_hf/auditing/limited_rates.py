@@ -3,29 +3,8 @@
 from dataclasses import dataclass
 
 from ..data.tasks import Task
-from .estimates import Estimate, Sample
-from .statistics.contrasts import Comparing, Pair, ratio_shortfalls, shortfalls
-from .statistics.counting import (
-    Counting,
-    GroupRates,
-    by_class,
-    false_positives,
-    judged_rates,
-    selections,
-)
-
-
-@dataclass(frozen=True)
-class GroupPair:
-    """Two groups' rates of one kind, and the gap or the ratio between them."""
-
-    attribute: str
-    title: str
-    higher: str
-    lower: str
-    rates: tuple[float, float]
-    figure: Estimate
-    samples: list[Sample]
+from .statistics.contrasts import Comparing, ratio_shortfalls, shortfalls
+from .statistics.counting import Counting, by_class, false_positives, judged_rates, selections
 
 
 @dataclass(frozen=True)
@@ -38,21 +17,6 @@ class LimitedRates:
     @property
     def compare(self) -> Comparing:
         return ratio_shortfalls if self.is_ratio else shortfalls
-
-    def describe(self, rates: GroupRates, pair: Pair) -> GroupPair:
-        """Name a pair's groups, and turn its shortfall into the figure that the limit is on."""
-        found = pair.estimate
-        ratio = Estimate(1 - found.value, (1 - found.high, 1 - found.low))
-        lower, higher = samples = rates.samples(pair)
-        return GroupPair(
-            rates.attribute.name,
-            self.counting.kinds[pair.column].title,
-            rates.groups[pair.higher],
-            rates.groups[pair.lower],
-            (higher.rate, lower.rate),
-            ratio if self.is_ratio else found,
-            samples,
-        )
 
 
 def limited_rates(task: Task) -> dict[str, LimitedRates]:

@@ -13,10 +13,11 @@ from ..data.tasks import Task
 from ..data.tasks.data import Data
 from .estimates import Estimate
 from .evidence import AuditSettings
-from .limited_rates import GroupPair, limited_rates
+from .limited_rates import limited_rates
 from .statistics.cells import members_of
 from .statistics.contrasts import Comparing, Ends, Pair
 from .statistics.counting import GroupRates
+from .statistics.tiers import Gap, Tiers
 
 # Stands for a rate of 0 where its logarithm is needed.
 _TINY = 1e-9
@@ -51,9 +52,9 @@ def with_worst_losses(data: Data, allowed: frozenset[str]) -> tuple[Data, int]:
     return replace(data, task=filled), int(is_blank.sum())
 
 
-def worst_pair(
+def worst_gap(
     limit: str, attribute: Attribute, data: Data, unseen: int, settings: AuditSettings
-) -> GroupPair | None:
+) -> Gap | None:
     """Find the two groups whose rates under `limit` could lie furthest apart.
 
     Rows without a group, a label or a prediction take the worst that they could have, unless the
@@ -86,7 +87,7 @@ def worst_pair(
     judged = (own_rows >= max(1, settings.min_group)) & cells.rows.any(0)
     pairs = _widest_pairs(highest.clip(_TINY), lowest.clip(_TINY), judged, limited.compare)
     worst = max(pairs, key=lambda pair: pair.estimate.high, default=None)
-    return worst and limited.describe(rates, worst)
+    return worst and Tiers(rates, min_group=0, alpha=0.05).gap(worst)
 
 
 @dataclass(frozen=True)

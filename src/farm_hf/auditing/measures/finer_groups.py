@@ -5,25 +5,24 @@ from dataclasses import dataclass
 
 from ...data.attributes import Attribute
 from ..evidence import Evidence
-from ..limited_rates import GroupPair, LimitedRates, limited_rates
+from ..limited_rates import LimitedRates, limited_rates
 from ..statistics.counting import GroupRates, judged_rates
-from ..statistics.tiers import Tiers
+from ..statistics.tiers import Gap, Tiers
 
 
 @dataclass(frozen=True)
 class FinerGap:
-    """A clear gap between the finer groups of `attribute`.
+    """The surest clear `gap` between the finer groups of `attribute`, if there is one.
 
     Attributes:
-        own_gap: The surest clear gap between the attribute's own groups, if there is one.
+        own_gap: The same between the attribute's own groups.
         limited: By limit, the pairs of finer groups that clearly differ.
     """
 
     attribute: str
-    gap: GroupPair
-    own_gap: GroupPair | None
-    limited: dict[str, list[GroupPair]]
-    min_group: int
+    gap: Gap | None
+    own_gap: Gap | None
+    limited: dict[str, list[Gap]]
 
 
 def measure(evidence: Evidence) -> Iterator[FinerGap]:
@@ -35,27 +34,22 @@ def measure(evidence: Evidence) -> Iterator[FinerGap]:
             limit: _clear_pairs(rates, finer, evidence)
             for limit, rates in limited_rates(evidence.decided[1]).items()
         }
-        others = (pair for pairs in limited.values() for pair in pairs)
-        if gap := clear_gap(finer, evidence) or next(others, None):
-            own_gap = clear_gap(whole, evidence)
-            yield FinerGap(whole.name, gap, own_gap, limited, evidence.settings.min_group)
+        yield FinerGap(whole.name, clear_gap(finer, evidence), clear_gap(whole, evidence), limited)
 
 
-def clear_gap(attribute: Attribute, evidence: Evidence) -> GroupPair | None:
+def clear_gap(attribute: Attribute, evidence: Evidence) -> Gap | None:
     """Find the surest gap in the rates that have to be equal, if chance cannot explain it."""
     if evidence.decided is None or evidence.decided[1].gaps != "rates":
         return None
     pairs = _clear_pairs(LimitedRates(judged_rates(evidence.decided[1])), attribute, evidence)
-    return max(pairs, key=lambda pair: pair.figure.low, default=None)
+    return max(pairs, key=lambda pair: pair.estimate.low, default=None)
 
 
-def _clear_pairs(
-    limited: LimitedRates, attribute: Attribute, evidence: Evidence
-) -> list[GroupPair]:
+def _clear_pairs(limited: LimitedRates, attribute: Attribute, evidence: Evidence) -> list[Gap]:
     """The widest and the surest pair of each size of cells, if they clearly differ."""
     assert evidence.data is not None
     rates = GroupRates(limited.counting, attribute, evidence.data)
     tiers = Tiers(rates, evidence.settings.min_group, evidence.alpha, limited.compare)
     contrasts = filter(None, (tiers.main, tiers.small, tiers.set_aside))
     pairs = dict.fromkeys(pair for each in contrasts for pair in (each.surest, each.widest))
-    return [limited.describe(rates, pair) for pair in pairs if pair.estimate.low > 0]
+    return [tiers.gap(pair) for pair in pairs if pair.estimate.low > 0]

@@ -8,11 +8,11 @@ import numpy as np
 from ...data.attributes import Attribute
 from ...report.findings import Check
 from ..accounting import LeftOut, left_out
-from ..estimates import Estimate
 from ..evaluate import core_measure, measure_all
 from ..evidence import Evidence
-from ..limited_rates import GroupPair, limited_rates
-from ..worst_case import widened, with_worst_losses, worst_pair
+from ..limited_rates import limited_rates
+from ..statistics.tiers import Gap
+from ..worst_case import widened, with_worst_losses, worst_gap
 from .finer_groups import clear_gap
 
 # The kinds of omission that cannot change a limit's figures. Any other limit ignores only "bits".
@@ -30,14 +30,14 @@ _SHARE_MOVED = {"max_leakage": 0.5}
 class WorstCase:
     """The worst that a figure under `limit` could be, given the kinds that are `missing`.
 
-    `subject` is that of another check, or two groups. Without a `figure`, nothing bounds it.
+    It is the `gaps` that could be widest, or other measures' `checks` with wider intervals.
     """
 
     limit: str
     missing: tuple[str, ...]
-    figure: Estimate | None = None
-    subject: str | GroupPair | None = None
-    allowance: float = 0.0
+    gaps: Sequence[Gap] = ()
+    checks: Sequence[Check] = ()
+    is_unbounded: bool = False
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Omissions:
     omitted: list[LeftOut]
     unaccepted: list[LeftOut]
     worst_cases: list[WorstCase]
-    unknown_gap: GroupPair | None
+    unknown_gap: Gap | None
 
 
 def measure(evidence: Evidence, checks: Sequence[Check]) -> Iterator[Omissions]:
@@ -64,34 +64,37 @@ def measure(evidence: Evidence, checks: Sequence[Check]) -> Iterator[Omissions]:
     for limit in dict.fromkeys(check.limit for check in checks):
         covered = [each for each in unaccepted if each.kind not in _ignored_by(limit)]
         if unbounded := [each for each in covered if each.rows is None]:
-            worst_cases.append(WorstCase(limit, _kinds(unbounded)))
+            worst_cases.append(WorstCase(limit, _kinds(unbounded), is_unbounded=True))
         if counted := [each for each in covered if each.rows]:
             own = [check for check in checks if check.limit == limit]
-            worst_cases += _worst_case(limit, counted, own, evidence)
+            worst_cases.append(_worst_case(limit, counted, own, evidence))
     audited = len(evidence.data or ())
     yield Omissions(audited, omitted, unaccepted, worst_cases, _unknown_gap(evidence))
 
 
 def _worst_case(
     limit: str, omitted: list[LeftOut], checks: list[Check], evidence: Evidence
-) -> Iterator[WorstCase]:
+) -> WorstCase:
     """Use what is known of the omitted rows where there are predictions, and else their number."""
     missing, decided = _kinds(omitted), evidence.decided
     rows = sum(each.rows or 0 for each in omitted)
     unseen = sum(each.rows or 0 for each in omitted if each.source == "job")
     if decided and limit in limited_rates(decided[1]):
-        for section in evidence.sections:
-            if pair := worst_pair(limit, section.attribute, decided[0], unseen, evidence.settings):
-                yield WorstCase(limit, missing, pair.figure, pair)
-        return
+        attributes = (section.attribute for section in evidence.sections)
+        gaps = (
+            worst_gap(limit, each, decided[0], unseen, evidence.settings) for each in attributes
+        )
+        return WorstCase(limit, missing, gaps=list(filter(None, gaps)))
     if limit == "max_loss" and rows > unseen and _has_a_loss(evidence):
         checks, blank = _with_worst_losses(evidence)
         rows = unseen + blank
+    wider = []
     for check in checks:
         if check.figure and not check.set_aside:
             span = check.span * _SHARE_MOVED.get(limit, 1)
             figure = widened(check.figure, _fewest_rows(check, evidence), rows, span)
-            yield WorstCase(limit, missing, figure, check.subject, check.allowance)
+            wider.append(replace(check, figure=figure))
+    return WorstCase(limit, missing, checks=wider)
 
 
 def _has_a_loss(evidence: Evidence) -> bool:
@@ -119,7 +122,7 @@ def _fewest_rows(check: Check, evidence: Evidence) -> int:
     return min(sizes)
 
 
-def _unknown_gap(evidence: Evidence) -> GroupPair | None:
+def _unknown_gap(evidence: Evidence) -> Gap | None:
     for attribute in evidence.data.attributes if evidence.data else ():
         if not attribute.known.all():
             codes = np.where(attribute.known, 0, 1)

@@ -1,13 +1,16 @@
 """Grades what was left out, and puts its worst cases under the limits."""
 
+import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from ...auditing.accounting import LeftOut
-from ...auditing.measures.omissions import Omissions, WorstCase
+from ...auditing.measures.omissions import Omissions
 from ..findings import Check
 from ..grading import Rule, Rules
 from ..wording import Words
+from .finer_groups import pair_checks
 
 WORDS = Words("report/words/omissions.jinja")
 # An omission of this share of all rows, or clearly of one group's, is on the first screen.
@@ -29,26 +32,22 @@ def _is_large(result: Omissions) -> bool:
     )
 
 
-def _excess(worst: WorstCase) -> float:
-    assert worst.figure is not None
-    is_floor = worst.limit.startswith("min_")
-    return -worst.figure.low if is_floor else worst.figure.high - worst.allowance
+def _badness(check: Check) -> float:
+    if check.figure is None:
+        return math.inf
+    return (
+        -check.figure.low if check.limit.startswith("min_") else check.figure.high - check.allowance
+    )
 
 
 def _checks(result: Omissions, case: str) -> Iterator[Check]:
-    """For each limit, what nothing bounds, and the worst of its worst cases."""
-    bounded = sorted((each for each in result.worst_cases if each.figure), key=_excess)
-    worst_by_limit = {each.limit: each for each in bounded}
-    unbounded = (each for each in result.worst_cases if not each.figure)
-    for worst in (*unbounded, *worst_by_limit.values()):
-        yield Check(
-            worst.limit,
-            WORDS.say("subject", worst),
-            worst.figure,
-            reason=WORDS.say("reason", worst, result.unaccepted),
-            allowance=worst.allowance,
-            missing=worst.missing,
-        )
+    for worst in result.worst_cases:
+        checks = [*worst.checks, *pair_checks(worst.limit, list(worst.gaps))]
+        if worst.is_unbounded:
+            checks.append(Check(worst.limit, WORDS.say("everything"), None))
+        if check := max(checks, key=_badness, default=None):
+            reason = WORDS.say("reason", worst.missing, result.unaccepted)
+            yield replace(check, reason=reason, missing=worst.missing, set_aside=False)
 
 
 def _view(result: Omissions) -> dict[str, Any]:
