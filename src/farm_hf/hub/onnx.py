@@ -163,7 +163,7 @@ def _traced(module: nn.Module, example: Inputs, axes: list[str], *outputs: str) 
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """The exporter reports on its own internals; the check in onnxruntime is what counts."""
+    """Silence the exporter's reports on its internals. The check in onnxruntime is what counts."""
     logger = logging.getLogger("torch.onnx")
     level = logger.level
     logger.setLevel(logging.ERROR)
@@ -200,7 +200,7 @@ def _write(
 
 
 def _check(path: Path, trials: list[tuple[Inputs, np.ndarray]]) -> None:
-    """The trials differ in shape from the example, so a size that was traced in shows here."""
+    """Run the graph on trials of other shapes than the example, to find a size traced into it."""
     from onnxruntime import InferenceSession
 
     for inputs, expected in trials:

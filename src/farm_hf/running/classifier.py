@@ -10,23 +10,14 @@ from torch import Tensor
 
 from ..data.tasks import task_of
 from ..errors import InputError
-from .folders import CLASSIFIERS, model_kind
 from .inputs import INPUTS, TRIAL_TEXTS, Texts
 from .loading import load_classifier
 from .runner import Outputs, Runner
 from .sites import Site
 
 
-def is_classifier(name: str) -> bool:
-    return model_kind(name) in CLASSIFIERS
-
-
-def is_constrained(name: str) -> bool:
-    return model_kind(name) == "constrained"
-
-
 class Classifier(Runner):
-    """Gives the logits and, as vectors, what the last layer read."""
+    """A runner that gives the logits and, as vectors, what the last layer read."""
 
     def __init__(self, model: Any, processor: Any, **options: Any) -> None:
         self._inputs = INPUTS[model.main_input_name](processor, model.base_model.config)

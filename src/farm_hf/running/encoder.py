@@ -19,7 +19,7 @@ _MOST_ROUNDING = 0.03
 
 
 class Encoder(Runner):
-    """A sentence-transformers model gives its own vectors, and any other the mean of its tokens.
+    """A runner of a sentence-transformers model's own vectors, or of any other's mean of tokens.
 
     `model` is a name to load, or a `SentenceTransformer`, which is left as it is. A prompt of None
     is the model's own, and "" is no prompt. `without` is a number of final modules to leave off.
@@ -61,7 +61,7 @@ class Encoder(Runner):
         return "sentence-transformers"
 
     def __call__(self, inputs: Iterable[str], use: str = "document") -> Outputs:
-        """`use` is "document" or "query". Equal texts get equal vectors, from one pass."""
+        """Encode texts for a `use`, "document" or "query". Equal texts are encoded once."""
         texts = list(inputs)
         places = {text: i for i, text in enumerate(dict.fromkeys(texts))}
         sizes = self.sizes([self.prompts[use] + text for text in places])
@@ -96,7 +96,3 @@ class Encoder(Runner):
 
 def require_encoder(name: str) -> None:
     require_kind(name, "encoder", "eraser")
-
-
-def refuse_reranker(name: str) -> None:
-    require_kind(name, "encoder", "eraser", "classifier", "constrained")

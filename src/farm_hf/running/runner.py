@@ -17,7 +17,7 @@ _CPU_TOKENS, _ACCELERATOR_TOKENS = 2_048, 16_384
 
 @dataclass(frozen=True)
 class Outputs:
-    """A row for each input. `cut` counts the inputs that were longer than the model takes."""
+    """A model's outputs, a row for each input. `cut` counts the inputs that were too long."""
 
     vectors: np.ndarray
     logits: np.ndarray | None = None
@@ -48,7 +48,7 @@ class Runner:
         return working_device(self.model)
 
     def forward(self, inputs: list[Any]) -> Outputs:
-        """One batch."""
+        """Run one batch."""
         raise NotImplementedError
 
     def sizes(self, inputs: Sequence[Any]) -> list[int]:
@@ -62,7 +62,7 @@ class Runner:
     def run(
         self, inputs: list[Any], sizes: list[int], forward: Callable[[list[Any]], Outputs]
     ) -> Outputs:
-        """`forward` over all `inputs`, with the results in their order."""
+        """Run `forward` over all `inputs`, and give the results in their order."""
         order, parts = [], []
         with self.running():
             for rows in self.batches(sizes):
@@ -95,7 +95,7 @@ class Runner:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """No dropout and no gradients, in this runner's precision. The model's mode comes back."""
+        """Turn off dropout and gradients, and set the precision, for the length of the block."""
         training = [module for module in self.model.modules() if module.training]
         self.model.eval()
         precision = torch.autocast(self.device.type, torch.bfloat16) if self.half else nullcontext()

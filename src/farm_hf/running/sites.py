@@ -33,7 +33,7 @@ def _mean(x: Tensor, inputs: Inputs, model: Any) -> Tensor:
 
 
 def _last_token(x: Tensor, inputs: Inputs, model: Any) -> Tensor:
-    """A decoder scores every token, and reads the last that is not padding."""
+    """The last token that is not padding, which is the one that a decoder's classifier reads."""
     pad, ids = model.config.get_text_config().pad_token_id, inputs.get("input_ids")
     # Under prompt tuning the model gets embeddings, and cannot tell the padding either.
     if pad is None or ids is None or ids.shape[1] != x.shape[1]:
@@ -95,7 +95,7 @@ class Site:
         return None if name is None else cls(name, "mean", output=True)
 
     def module(self, model: Any) -> Any:
-        """PEFT keeps two copies of a layer that it trains; this is the one that runs."""
+        """The module at this site. Of PEFT's two copies of a trained layer, the one that runs."""
         module = bare(model)
         for name in self.path.split("."):
             module = getattr(module, name)
@@ -144,7 +144,7 @@ def _unwrapped(path: str) -> str:
 
 
 def _last_layers(model: Any) -> list[str]:
-    """Our own models say where their representation is, however many layers read it."""
+    """The paths of the layers that may be the last. Our own models name theirs."""
     if isinstance(getattr(model, "last_layer", None), str):
         return [model.last_layer]
     return ["classifier.out"] if hasattr(model.config, "narrow_width") else _scoring_layers(model)

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from ...erasure.saved import encoder_of, load_eraser
 from ...errors import InputError
 from ...hub.onnx import export_classifier, export_encoder, export_head, require_onnx
 from ...running.classifier import Classifier
 from ...running.folders import CLASSIFIERS, require_kind
 from ...saving import check_file
+from ..files.erasers import encoder_of, load_eraser
 from ..requests import EncoderOptions
 
 
@@ -28,10 +28,5 @@ def export(
     eraser = load_eraser(model, "cpu")
     if not with_encoder:
         return export_head(eraser.head_, output, overwrite)
-    from ...erasure import with_encoder as encoder
-
-    below = encoder_of(
-        eraser, model, EncoderOptions(trust_remote_code=trust_remote_code, half_precision=False)
-    )
-    whole = encoder.with_encoder(eraser.head_, below.model)
-    export_encoder(whole, output, overwrite)
+    options = EncoderOptions(trust_remote_code=trust_remote_code, half_precision=False)
+    export_encoder(eraser.with_encoder(encoder_of(eraser, model, options).model), output, overwrite)
