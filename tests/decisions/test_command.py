@@ -57,7 +57,7 @@ def texts(count=800):
 
 
 def held_out():
-    return pd.DataFrame(json.loads(next(Path().glob("out*/held_out.json")).read_text()))
+    return pd.DataFrame(json.loads(Path("out-review/held_out.json").read_text()))
 
 
 def named(logits, id2label):

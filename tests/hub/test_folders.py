@@ -230,7 +230,7 @@ def test_an_encoders_own_code_runs_only_when_trusted(encoder_dir, fit):
     classes = {"AutoConfig": "own_code.OwnConfig", "AutoModel": "own_code.OwnModel"}
     config = json.loads(Path("own/config.json").read_text())
     Path("own/config.json").write_text(json.dumps(config | {"auto_map": classes}))
-    with pytest.warns(FaRMWarning, match="--trust-remote-code"):
+    with pytest.raises(InputError, match="--trust-remote-code"):
         Encoder("own")
     config |= {"auto_map": classes, "model_type": "own"}
     Path("own/config.json").write_text(json.dumps(config))

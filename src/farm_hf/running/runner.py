@@ -63,6 +63,9 @@ class Runner:
         self, inputs: list[Any], sizes: list[int], forward: Callable[[list[Any]], Outputs]
     ) -> Outputs:
         """Run `forward` over all `inputs`, and give the results in their order."""
+        # Once glibc has freed a block this large, it keeps each pass's memory for the next, rather
+        # than fault it in anew. That saves about a fifth of the time on a CPU.
+        np.empty(31 * 2**20, np.uint8)
         order, parts = [], []
         with self.running():
             for rows in self.batches(sizes):

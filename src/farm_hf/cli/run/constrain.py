@@ -135,12 +135,6 @@ def as_saved(
     return rule_evidence(evidence, saved.model, outputs, fitting)
 
 
-def on_saved_model(evidence: Evidence, folder: Path, fitting: Data) -> Evidence:
-    evidence, measures = as_saved(evidence, folder, fitting)
-    constraint, controls = measures[1].run.args  # type: ignore[attr-defined]
-    return replace(evidence, constraint=constraint, controls=controls)
-
-
 def _facts(files: DataFiles, how: RuleOptions, split: Split, limits: Limits) -> RunFacts:
     model = public_name(how.model) if how.model else "a logistic regression"
     aim = {"criterion": how.criterion, "target_gap": how.target_gap}
