@@ -79,6 +79,12 @@ def test_a_classifier_is_saved_as_a_stock_model_that_moves_less(cli):
     assert all("___" in name for name in examples("quoted"))
 
 
+@pytest.mark.parametrize(("empty", "status"), [(8, 0), (200, 1)])
+def test_rows_without_a_text_fail_a_limit_that_they_could_change(cli, sentences, empty, status):
+    sentences.assign(text=sentences.text.where(sentences.index >= empty)).to_csv("rows.csv")
+    assert cli("audit", *JOB, "--model", saved(), "--max-flips", 0.2, "--output", "a")[0] == status
+
+
 def test_a_cross_encoder_keeps_its_activation_its_prompt_and_its_precision(cli):
     own = {"prompts": {"rank": "very "}, "default_prompt_name": "rank"}
     old = CrossEncoder(saved(num_labels=1), activation_fn=torch.nn.Tanh(), **own)

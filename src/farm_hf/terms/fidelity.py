@@ -34,12 +34,14 @@ class Judged:
 class Agreement:
     """The share of answers that stayed, and the size of the scores, over `count` texts or queries.
 
-    `has_truth` says that labels or judgements measure the usefulness as well.
+    They were drawn from so many `texts`. `has_truth` says that labels or judgements measure the
+    usefulness as well.
     """
 
     share: Estimate
     size: Paired
     count: int
+    texts: int
     ranks: bool
     has_truth: bool
 
@@ -77,7 +79,9 @@ def classifier_fidelity(
     # Of several classes, only the logits' differences mean anything.
     sizes = [np.abs(each).mean(1) if after.dtype == bool else np.ptp(each, 1) for each in logits]
     share, size = _means((after == before).all(1), sizes, plan.seed)
-    return [Agreement(share, size, len(rows), ranks=False, has_truth=data is not None)], data
+    return [
+        Agreement(share, size, len(rows), len(plan.texts), ranks=False, has_truth=data is not None)
+    ], data
 
 
 def ranker_fidelity(
@@ -95,7 +99,7 @@ def ranker_fidelity(
     agree = np.equal(*(np.sign(each[:, first] - each[:, second]) for each in scores)).mean(1)
     share, size = _means(agree, [each.std(1) for each in scores], plan.seed)
     ndcg = _ndcg(models, judged, rng) if judged else None
-    yield Agreement(share, size, _QUERIES, ranks=True, has_truth=ndcg is not None)
+    yield Agreement(share, size, _QUERIES, len(plan.texts), ranks=True, has_truth=ndcg is not None)
     if ndcg is not None:
         means = Resampler(np.arange(len(ndcg)), plan.seed).means(ndcg)[:, 0]
         yield RankingScore(paired(means, most=1), len(ndcg))

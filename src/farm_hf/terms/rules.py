@@ -67,14 +67,15 @@ def _trend(r: TermEffect) -> int:
 
 def _flip_checks(r: TermEffect, case: str) -> Iterator[Check]:
     sample = Sample("sentences", len(set(r.trial.clusters)), r.worst_flips.value)
-    yield Check("max_flips", WORDS.say("worst_flips", r), r.worst_flips, [sample])
+    subject = WORDS.say("worst_flips", r)
+    yield Check("max_flips", subject, r.worst_flips, [sample], population=r.trial.texts)
 
 
 def _agreement_checks(r: Agreement, case: str) -> Iterator[Check]:
     if not r.has_truth:
         changed = Estimate(1 - r.share.value, (1 - r.share.high, 1 - r.share.low))
         sample = Sample("queries" if r.ranks else "texts", r.count, changed.value)
-        yield Check("max_loss", WORDS.say("changed_answers"), changed, [sample])
+        yield Check("max_loss", WORDS.say("changed_answers"), changed, [sample], population=r.texts)
 
 
 def _ranking_checks(r: RankingScore, case: str) -> Iterator[Check]:

@@ -65,6 +65,7 @@ class TermTrial:
     """Sentences, each filled with two `terms` of every group. `sides` has the new model first.
 
     `names` are what a report may call the sentences, and there are none if it may not list any.
+    `texts` counts the user's texts that they were drawn from.
     """
 
     name: str
@@ -73,6 +74,7 @@ class TermTrial:
     sources: list[str]
     names: list[str]
     clusters: np.ndarray
+    texts: int
     kind: str
     scored_class: str | None
     sides: list[TermAnswers]
@@ -113,6 +115,7 @@ def try_terms(models: list[TextModel], terms: TermSet, plan: TrialPlan) -> TermT
         [frame.source for frame in frames],
         [] if plan.examples == "none" else [_name(frame, plan) for frame in frames],
         np.where(is_template, len(pool) + np.arange(len(frames)), places.ravel()),
+        len(plan.texts),
         models[0].kind,
         scored_class,
         sides,
