@@ -104,19 +104,3 @@ def rewording(run: SearchRun, seed: int) -> Rewording | None:
         return None
     by_result = np.column_stack([each[rows, columns] for each in moves])
     return Rewording(paired(Resampler(rows, seed).means(by_result)[:, 0]), len(top))
-
-
-def measure(evidence: Any) -> Iterator[Any]:
-    from ..auditing.evaluate import measure_all
-    from ..auditing.findings import Details
-    from .rules import search_measure
-
-    runs = [
-        SearchRun(
-            r.sides, r.judgements, r.similarity, r.query_ids, r.attributes, r.top, r.own_queries
-        )
-        for r in evidence.searches
-    ]
-    found = measure_all(evidence, [search_measure(runs)])
-    yield from (Details(view) for view in found.views)
-    yield from found.findings

@@ -1,14 +1,12 @@
-"""What makes a command's rows a search index: queries, judgements and reworded twins."""
+"""Reads the queries and judgements that make a command's rows a search index."""
 
 from dataclasses import dataclass
 
 from scipy.sparse import csr_array
 
-from ...data.swaps import swap_words
 from ...data.texts import text_columns
 from ...errors import InputError, warn
 from ...io.columns import column_key
-from ...io.pairs import read_pairs
 from ...search.judgements import Ids, Judgements, match_judgements, read_ids
 from ...search.queries import Queries, read_judgements, read_queries
 from ..requests import SearchOptions
@@ -17,36 +15,23 @@ from .reading import DataFiles
 
 @dataclass(frozen=True)
 class SearchFiles:
-    """`swapped` has each text's twin, and `similarity` is the user's choice if there is one."""
+    """The queries, their judgements, and the `similarity` if the user chose one."""
 
     queries: Queries | None
     judgements: Judgements
-    swapped: list[str] | None
     similarity: str | None
 
 
 def read_search(files: DataFiles, options: SearchOptions, has_encoder: bool) -> SearchFiles:
     if options.qrels and not (options.queries and options.id):
         raise InputError("--qrels needs --queries FILE, and --id COLUMN for the documents' ids.")
-    swapped = _swapped(files.texts, options.swap) if options.swap else None
     if not options.queries:
         unjudged = Judgements.of(csr_array((0, len(files.data))))
-        return SearchFiles(None, unjudged, swapped, options.similarity)
+        return SearchFiles(None, unjudged, options.similarity)
     _warn_of_unread_titles(files)
     queries = read_queries(options.queries, has_encoder, files.options.encoding)
     judgements = _judgements(files, queries.ids, options)
-    return SearchFiles(queries, judgements, swapped, options.similarity)
-
-
-def _swapped(texts: list[str] | None, pairs: str) -> list[str]:
-    if texts is None:
-        raise InputError("--swap rewords texts. Pass --text COLUMN and --model NAME.")
-    swapped = swap_words(texts, read_pairs(pairs))
-    if swapped == texts:
-        raise InputError(
-            f"No text holds a word of --swap {pairs}. Check the pairs and the language."
-        )
-    return swapped
+    return SearchFiles(queries, judgements, options.similarity)
 
 
 def _judgements(files: DataFiles, queries: Ids, options: SearchOptions) -> Judgements:

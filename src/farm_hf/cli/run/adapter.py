@@ -111,8 +111,3 @@ def _review(rows: TextRows, scores: LanguageScores) -> Review:
         for prefix, side in zip(("", "original_"), odds.T, strict=True)
     }
     return Review(places, answers)
-
-
-def _read(name: str, options: Any, tokenizer: Any) -> Any:
-    frame, table, _ = TextReader(tokenizer, options.text, options.twin)._read(name, "data")
-    return frame, table

@@ -21,7 +21,7 @@ from ...terms.folders import ModelLoader, save_card, save_repaired
 from ...terms.reading import read_term_sets
 from ...terms.term_sets import TermSet, hold_out_terms
 from ...terms.trials import Examples, TrialPlan
-from ..files.filing import Review, check_output, save_result
+from ..files.filing import Review, check_output, lies_in_model, save_result
 from ..files.reading import DataFiles, read_files
 from ..files.searching import SearchFiles, read_search
 from ..files.splitting import split_files, split_for_audit
@@ -101,7 +101,8 @@ def audit_file_terms(
         job = _read(data, model, how, search)
         split = split_for_audit(job.files)
         split = split.only(job.files.from_test == bool(data.test))
-        plan = job.plan(split.test, "quotes" if how.quote_texts else "rows")
+        unasked: Examples = "none" if lies_in_model(to) else "rows"
+        plan = job.plan(split.test, "quotes" if how.quote_texts else unasked)
         audited, _ = _loader(how, encoding).load(model)
         setup = {"method": "as given", "model": public_name(model)} | job.files.setup
         facts = RunFacts("farm-hf audit", setup, limits=limits.given)
