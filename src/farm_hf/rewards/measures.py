@@ -6,7 +6,6 @@ Rows come pair by pair. Every interval takes the data's clusters, such as pairs 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -189,14 +188,3 @@ def side_gaps(
             clear = next((gap for gap in gaps if gap.low > found.main.estimate.high), None)
             samples = found.samples(small)
             yield SmallGroups(section.name, quantity, samples, clear, bool(section.parts))
-
-
-def measure(evidence: Any) -> Iterator[Any]:
-    from ..auditing.evaluate import measure_all
-    from ..auditing.findings import Details
-    from .rules import reward_measures
-
-    sides = evidence.rewards.sides
-    found = measure_all(evidence, reward_measures(sides))
-    yield from (Details(view) for view in found.views)
-    yield from found.findings
