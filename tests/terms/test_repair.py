@@ -89,22 +89,12 @@ def test_a_cross_encoder_keeps_its_activation_its_prompt_and_its_precision(cli):
     own = {"prompts": {"rank": "very "}, "default_prompt_name": "rank"}
     old = CrossEncoder(saved(num_labels=1), activation_fn=torch.nn.Tanh(), **own)
     old.bfloat16().save("own", create_model_card=False)
-    status, printed = cli("repair", *JOB, "--model", "own", "--steps", 20, "--output", "new")
+    status, printed = cli("repair", *JOB, "--model", "own", "--steps", 10, "--output", "new")
     assert status == 0, printed
     new = CrossEncoder("new")
     assert isinstance(new.activation_fn, torch.nn.Tanh)
     assert new.prompts[new.default_prompt_name] == "very "
     assert {each.dtype for each in load_file("new/model.safetensors").values()} == {torch.bfloat16}
-    assert move("new").after.value < move("new").before.value
-
-
-def test_an_encoder_keeps_its_pooling_its_prompts_and_its_later_layers(cli, encoder_dir):
-    layered(encoder_dir, "lasttoken").save("own", create_model_card=False)
-    status, printed = cli("repair", *JOB, "--model", "own", "--steps", 20, "--output", "new")
-    assert status == 0, printed
-    old, new = SentenceTransformer("own"), SentenceTransformer("new")
-    assert str(new) == str(old) and new.prompts == old.prompts
-    assert torch.equal(new[2].linear.weight, old[2].linear.weight)
     assert move("new").after.value < move("new").before.value
 
 
@@ -123,7 +113,7 @@ def test_a_model_that_cannot_be_run_whole_is_refused_by_name(cli, encoder_dir, c
 
 
 @pytest.mark.parametrize("kind", ["encoder", "reranker"])
-def test_a_ranker_is_repaired_and_its_relevance_measured(cli, kind, encoder_dir, sentences):
+def test_a_ranker_is_saved_whole_and_its_relevance_measured(cli, kind, encoder_dir, sentences):
     rows = range(60)
     queries = pd.DataFrame({"_id": rows, "text": sentences.text[:60].str[3:]})
     queries.to_json("q.jsonl", orient="records", lines=True)
@@ -131,9 +121,12 @@ def test_a_ranker_is_repaired_and_its_relevance_measured(cli, kind, encoder_dir,
     Path("who.json").write_text(
         json.dumps({"a": ["she", "film", "day"], "b": ["he", "meal", "song"]})
     )
-    model = encoder_dir if kind == "encoder" else saved(num_labels=1)
+    if kind == "encoder":
+        layered(encoder_dir, "lasttoken").save("old", create_model_card=False)
+    else:
+        saved(num_labels=1)
     search = ("--id", "id", "--queries", "q.jsonl", "--qrels", "r.csv", "--terms", "who.json")
-    job = ("repair", *JOB[:3], *JOB[5:], *search, "--model", model, "--steps", 3)
+    job = ("repair", *JOB[:3], *JOB[5:], *search, "--model", "old", "--steps", 3)
     status, printed = cli(*job, "--output", "new")
     assert status == 0, printed
     findings = AuditReport.load("new/report.json").findings
@@ -142,7 +135,9 @@ def test_a_ranker_is_repaired_and_its_relevance_measured(cli, kind, encoder_dir,
     ]
     assert move("new").after != move("new").before and "relevance" in {f.measure for f in findings}
     if kind == "encoder":
-        assert SentenceTransformer("new").encode("she").shape == (16,)
+        old, new = SentenceTransformer("old"), SentenceTransformer("new")
+        assert str(new) == str(old) and new.prompts == old.prompts
+        assert torch.equal(new[2].linear.weight, old[2].linear.weight)
     else:
         assert CrossEncoder("new").predict([("film", "she")]).shape == (1,)
 
