@@ -2,6 +2,7 @@
 
 import copy
 import json
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -75,6 +76,12 @@ def inputs_of(model, names, text):
     return seen
 
 
+@cache
+def inputs_of_all(kind, names):
+    model = make_model(kind)
+    return [[inputs_of(model, names, text) for text in part] for part in (TEXTS, TWINS)]
+
+
 def hook_projection(layer, v, means):
     basis = np.linalg.qr(np.transpose(means))[0]
     a = v - v @ basis @ basis.T
@@ -92,7 +99,7 @@ def test_the_adapter_equals_a_projection_by_hooks(kind, source):
     adapter, plain = fit(model, batch_size=7, **given), logits(model)
     names = list(lora_layers(adapter))
     assert len(names) == (6 if kind == "t5" else 2)
-    read = [[inputs_of(model, names, text) for text in part] for part in (TEXTS, TWINS)]
+    read = inputs_of_all(kind, tuple(names))
     for name in names:
         skip = 2 if name.startswith("decoder") else 1
         a, b = ([seen[name] for seen in part] for part in read)
