@@ -99,10 +99,10 @@ def gap_trial(case: str, seed: int) -> tuple[bool, ...]:
     rng, (n, c, k, size, after, before) = np.random.default_rng(seed), GAPS[case]
     g, y = np.repeat(rng.permutation(n // size) % k, size), rng.integers(c, size=n)
 
-    def predictions(lead: float, luck: np.ndarray) -> np.ndarray:
-        return np.where(norm.cdf(luck) < 0.7 + lead * (g == 0), y, (y + 1) % c)
+    def predictions(lead: float, noise: np.ndarray) -> np.ndarray:
+        return np.where(norm.cdf(noise) < 0.7 + lead * (g == 0), y, (y + 1) % c)
 
-    # An author's rows share half their luck, and so do the two models.
+    # An author's rows share half their noise, and so do the two models.
     common = np.repeat(rng.normal(size=n // size), size)
     sides = [predictions(lead, (common + rng.normal(size=n)) / 2**0.5) for lead in (after, before)]
     data = Data(read_attributes(g), np.arange(n) // size, np.ones(n), read_task(y, sides))

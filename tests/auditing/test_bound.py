@@ -55,7 +55,7 @@ def test_the_bound_is_the_best_of_all_tables_plus_hoeffdings_margin():
 
 
 def test_the_verdict_and_the_limit_use_the_bound(tmp_path, only):
-    only("leakage", "bound", probes=["linear"])
+    only("leakage", "bound", probes=["linear"], with_mdl=True)
     book, codes, groups = coded(1500)
     report = audit(book[codes], {"g": groups})
     found = report.attributes["g"].after

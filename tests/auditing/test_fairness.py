@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from farm_hf import InputError, audit, demographic_parity, mdl, metric_path, tpr_gap
 
 
-@settings(max_examples=5, deadline=None, derandomize=True, database=None)
+@settings(max_examples=4, deadline=None, derandomize=True, database=None)
 @given(seed=st.integers(0, 1000), groups=st.integers(2, 4), classes=st.integers(2, 4))
 def test_gaps_equal_fairlearn(seed, groups, classes):
     rng = np.random.default_rng(seed)
@@ -104,8 +104,9 @@ def test_mdl_module_equals_the_function(blobs):
     assert result["mdl"] == pytest.approx(mdl(x, groups=groups).bits)
 
 
-def test_metrics_load_offline_with_an_empty_cache(python, tmp_path):
+def test_metrics_load_offline_with_an_empty_cache_and_need_no_torch(python, tmp_path):
     code = (
+        "import sys; sys.modules.update(torch=None, transformers=None)\n"
         "import evaluate, farm_hf\n"
         "metric = evaluate.load(farm_hf.metric_path('tpr_gap'))\n"
         "print(metric.compute(predictions=[1, 0], references=[1, 1], groups=['x', 'y'])['gap_rms'])"

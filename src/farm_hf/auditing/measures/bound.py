@@ -29,7 +29,7 @@ class Source:
 
 @dataclass(frozen=True)
 class Bounded:
-    """`accuracy` is a table's on held-out rows, and its interval ends at the bound."""
+    """A table's `accuracy` on held-out rows, with an interval that ends at the bound."""
 
     accuracy: Estimate
     chance: float

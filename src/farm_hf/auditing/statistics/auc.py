@@ -30,7 +30,7 @@ def row_aucs(scores: np.ndarray, positive: np.ndarray, weights: np.ndarray) -> n
 def auc_estimate(
     scores: np.ndarray, positive: np.ndarray, weights: np.ndarray, clusters: np.ndarray
 ) -> Estimate | None:
-    """The interval is that of a rate with the same variance, so that an AUC of 1 has its doubt."""
+    """The AUC, with the interval of a rate of the same variance, so that 1 has its doubt too."""
     parts = row_aucs(scores, positive, weights)
     if parts is None:
         return None

@@ -90,7 +90,7 @@ def shuffles(
     rng: np.random.Generator,
     count: int = RESAMPLES,
 ) -> np.ndarray:
-    """`codes` dealt out again, (count, n): each cluster gets another's from its stratum."""
+    """Permute `codes` `count` times: each cluster gets those of another from its stratum."""
     order = rng.permutation(len(codes))
     order = order[np.argsort(clusters[order], kind="stable")]
     _, starts, index, sizes = np.unique(clusters[order], True, True, True)
@@ -105,7 +105,7 @@ def shuffles(
 
 
 def permutation_threshold(by_shuffling: np.ndarray, alpha: float) -> float:
-    """What a share `alpha` of shuffles exceed. Beyond the last few, the tail is taken as normal."""
+    """The value that a share `alpha` of shuffles exceed. The far tail is taken as normal."""
     resolved = max(alpha, _FEWEST_IN_TAIL / len(by_shuffling))
     further = (special.ndtri(resolved) - special.ndtri(alpha)) * by_shuffling.std()
     return float(np.quantile(by_shuffling, 1 - resolved, method="higher") + further)
@@ -118,7 +118,7 @@ def estimate(series: np.ndarray) -> Estimate:
 
 
 def paired(series: np.ndarray, most: float = np.inf) -> Paired:
-    """Of (1 + resamples, 1 or 2) figures after and before, none above `most`."""
+    """The estimates after and before, from (1 + resamples, 1 or 2) figures of at most `most`."""
     after, *before = (estimate(side) for side in np.minimum(series, most).T)
     if not before:
         return Paired(after)
@@ -142,7 +142,7 @@ def best_estimate(series: np.ndarray, chance: float) -> Estimate:
 def change_estimate(
     statistic: Statistic, sides: Sequence[np.ndarray], maybe_none: Sequence[bool]
 ) -> Estimate:
-    """After less before, for a gap or a maximum.
+    """The change in a gap or a maximum, after less before.
 
     Their bias is largest where there is nothing to find, which resampling what was seen cannot
     show. So the interval also holds for the case that each side which `maybe_none` is so.

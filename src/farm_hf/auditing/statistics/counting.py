@@ -19,7 +19,7 @@ MOST_LISTED = 20
 
 @dataclass(frozen=True)
 class RateKind:
-    """Such as the "false positive rate", among the "rows not of class 1"."""
+    """The names of a rate and its rows, as in "false positive rate" and "rows not of class 1"."""
 
     title: str
     rows: str
@@ -39,7 +39,10 @@ class Rate:
 
 @dataclass(frozen=True)
 class Counting:
-    """For each of `kinds`, a column of `eligible` rows and one of each model's `hits`."""
+    """The rows behind some rates: for each kind, a column of `eligible` rows and of `hits`.
+
+    `hits` has a table for the model, and then one for any original.
+    """
 
     kinds: list[RateKind]
     eligible: np.ndarray
@@ -55,7 +58,7 @@ class Counting:
 
 
 def selections(task: Task) -> Counting:
-    """Needs no label, so a row without one counts too."""
+    """The selection rates. They need no label, so a row without one counts too."""
     hits = [task.outcome_indicators(each) for each in task.predictions]
     answered = replace(task, labels=None).complete
     kinds = [RateKind(f"selection rate for {name}", "rows") for name in task.outcomes()]
@@ -130,7 +133,7 @@ def listed_outcomes(task: Task) -> dict[str, int]:
 
 @dataclass(frozen=True)
 class GroupRates:
-    """`counting` by the groups of `attribute`, for the model and then for any original."""
+    """The rates of `counting` in each group of `attribute`, for the model and any original."""
 
     counting: Counting
     attribute: Attribute

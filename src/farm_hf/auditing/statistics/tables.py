@@ -83,7 +83,7 @@ class Tally:
         return _cross_table(entries, self.groups, weights).argmax(1)[entries] == self.groups
 
     def _margin(self) -> float:
-        """A cluster's rows may all be right or all be wrong, so they count as one heavy row."""
+        """Hoeffding's margin. A cluster's rows may all agree, so they count as one heavy row."""
         by_cluster = np.bincount(pd.factorize(self.clusters)[0], self._weights)
         return float(np.sqrt(np.log(1 / _RISK) / 2 * (by_cluster**2).sum()))
 

@@ -37,7 +37,7 @@ class Gap:
 
 @dataclass(frozen=True)
 class Tiers:
-    """Every pair of cells in a column is in exactly one of `main`, `small` and `set_aside`."""
+    """The gaps in a table of rates. Each pair is in one of `main`, `small` and `set_aside`."""
 
     rates: GroupRates
     min_group: int
