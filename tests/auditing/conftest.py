@@ -13,6 +13,7 @@ def only():
     with ExitStack() as patches:
 
         def keep(*measures, probes=tuple(PROBES), with_mdl=False):
+            patches.close()
             patches.enter_context(mock.patch.object(evaluate, "MEASURES", ["groups", *measures]))
             kept = {name: PROBES[name] for name in probes}
             patches.enter_context(mock.patch.dict(PROBES, kept, clear=True))
