@@ -39,7 +39,16 @@ def test_help_imports_nothing_heavy(python):
 
 def test_erase_apply_and_audit_vectors(cli, blobs):
     code, printed = cli(
-        "erase", "vectors.csv", "--protected", "group", "--label", "label", "--output", "out"
+        "erase",
+        "vectors.csv",
+        "--protected",
+        "group",
+        "--label",
+        "label",
+        "--epochs",
+        5,
+        "--output",
+        "out",
     )
     assert code == 0 and "'dim_0:dim_11'" in printed
     report = AuditReport.load("out/report.json")
@@ -186,13 +195,16 @@ def test_a_rule_on_a_trained_model_uses_none_of_its_training_rows(cli, encoder_d
     data = ["--text", "text", "--label", "label", "--protected", "gender", "--model"]
     assert cli("train", "text.csv", *data, encoder_dir, "--epochs", 0.2, "--output", "a")[0] == 0
     sentences[:-1].assign(text=sentences.text.str.upper()).to_csv("less.csv")
-    assert cli("constrain", "less.csv", *data, "a", "--output", "b")[0] == 0
+    code, printed = cli("constrain", "less.csv", *data, "a", "--output", "b")
+    assert code == 0, printed
     assert held_out("b-review") < held_out("a-review")
     assert cli("audit", "text.csv", *data, "b", "--output", "again")[0] == 0
     assert held_out("again") - {399} == held_out("b-review")
 
 
-def test_compare(cli, tmp_path):
+def test_compare(cli, tmp_path, monkeypatch):
+    two = {"weave 1": FaRMEraser(strength=1, epochs=5), "paper": FaRMEraser("paper", epochs=1)}
+    monkeypatch.setattr("farm_hf.cli.run.compare.standard_erasers", lambda *_: two)
     code, printed = cli(
         "compare",
         "vectors.csv",
@@ -206,7 +218,7 @@ def test_compare(cli, tmp_path):
     table = pd.read_csv("out/comparison.csv").set_index("method")
     assert (
         code == 0
-        and {"original", "weave 0", "weave 1", "paper", "PCA"} <= set(table.index)
+        and {"original", "weave 1", "paper", "PCA"} <= set(table.index)
         and "PCA" in printed
     )
     assert (

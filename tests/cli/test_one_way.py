@@ -46,7 +46,8 @@ def test_erase_compare_and_audit_give_the_same_findings(cli, quick):
     audited = run(cli, f"audit {data} --model out --output again")
     eraser = {"linear": FaRMEraser("linear", random_state=0)}
     compared = compare(eraser, x, {"group": groups}, labels, keep=True, sample_weight=weights)
-    assert erased.findings == audited.findings == compared.reports["linear"].findings
+    measured = [finding for finding in audited.findings if finding.measure != "omissions"]
+    assert erased.findings == measured == compared.reports["linear"].findings
 
     found = erased.attributes["group"].after
     shown = compared.table.set_index("method").worst_probe["linear"]

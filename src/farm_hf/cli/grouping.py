@@ -13,7 +13,7 @@ _KEYWORD = inspect.Parameter.KEYWORD_ONLY
 
 
 def grouped(without: Sequence[str] = (), required: Sequence[str] = ()) -> Callable:
-    """Shows Typer each group of options field by field, and gives the command the group.
+    """Show Typer each group of options field by field, and give the command the group.
 
     A group is a parameter of the type `Annotated[dataclass, {field: Option}]`. An option has its
     field's type, unless it is given as `Annotated[type, Option]`.

@@ -91,21 +91,3 @@ class TermOptions:
     kind: Literal["classifier", "encoder", "reranker"] | None = None
     sentences: int = 100
     quote_texts: bool = False
-
-
-@dataclass(frozen=True)
-class TrainOptions:
-    model: str
-    method: Literal["balanced", "paper"] = "balanced"
-    criterion: Literal["equalized_odds", "parity"] | None = None
-    farm_lambda: float | None = None
-    narrow: bool = True
-    lora: bool = False
-    baseline: bool = False
-    epochs: float = 3
-    batch_size: int | None = 128
-    accumulation: int = 1
-    learning_rate: float | None = None
-    max_length: int = 128
-    trust_remote_code: bool = False
-    target_gap: float | None = None

@@ -173,32 +173,6 @@ def _set_aside(review: Path, overwrite: bool) -> None:
         tell(f"The review of an earlier model has moved to {os.path.relpath(free)}.")
 
 
-def file_report(
-    report: AuditReport, notes: list[str], folder: Path, model: str | None = None
-) -> AuditReport:
-    """Returns the report as it was saved. `model` was audited, if not the one in `folder`."""
-    for note in report.notes:
-        warn(note)
-    weights = weight_files(model or str(folder))
-    filed = replace(
-        report,
-        notes=list(dict.fromkeys([*notes, *report.notes])),
-        record=report.record | ({"model_sha256": file_hash(weights)} if weights else {}),
-    )
-    filed.save_json(folder / "report.json")
-    filed.save_html(folder / "report.html")
-    return filed
-
-
-def file_held_out(places: pd.DataFrame, columns: Mapping[str, Any], folder: Path) -> None:
-    """Where each test row is in the user's files, beside `columns`.
-
-    The folder may be published, so it gets none of a row's own cells: a reviewer joins on `row`.
-    """
-    table = {**places.to_dict("list"), **columns}
-    (folder / HELD_OUT).write_text(json.dumps(table, ensure_ascii=False), "utf-8")
-
-
 def answers_of(evidence: Evidence) -> dict[str, list[Any]]:
     """Each row's cluster, and what each model predicted for it."""
     assert evidence.data is not None

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
+from unicodedata import normalize
 
 import numpy as np
 
@@ -152,7 +153,7 @@ def _kind(inputs: np.ndarray) -> str:
 def _fingerprints(inputs: np.ndarray) -> np.ndarray:
     """A short hash of each text apart from case and spacing, or of each vector in float32."""
     if _kind(inputs) == "texts":
-        contents = (column_key(text).encode() for text in inputs)
+        contents = (column_key(normalize("NFKC", text)).encode() for text in inputs)
     else:
         contents = ((row + 0).tobytes() for row in _float32(inputs))  # -0.0 + 0 is 0.0
     return np.array([hashlib.blake2b(each, digest_size=8).hexdigest() for each in contents])

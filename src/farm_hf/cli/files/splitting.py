@@ -1,14 +1,13 @@
 """Which of a command's rows are fitted on and which are held out."""
 
-import base64
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from ...data.splits import Split
 from ...data.tasks import Task
 from ...errors import InputError
-from .fitted import _digest
 from .reading import DataFiles
 
 _MOST_TEST_ROWS, _FEWEST_ROWS = 30_000, 12
@@ -21,10 +20,17 @@ def split_files(files: DataFiles, test_share: float, validated: Task | None = No
     Validation rows are set aside for a task that is `validated`, or that an eraser is to keep.
     No row that the base model has seen is a test row.
     """
-    data, from_test = files.data, files.from_test
-    test = from_test if from_test.any() else min(test_share, _MOST_TEST_ROWS / len(data))
-    split = data.split(files.options.seed, test, validated or files.kept)
-    split = replace(split, test=np.setdiff1d(split.test, files.seen.rows))
+    data, seed = files.data, files.options.seed
+    new = np.setdiff1d(np.arange(len(data)), files.seen.rows)
+    test: Any = min(test_share, _MOST_TEST_ROWS / max(1, len(new)))
+    if files.options.test:
+        test = files.from_test
+    elif len(files.seen.rows):
+        # Drawn from all rows with the base model's seed, the test rows would take all new ones.
+        chosen = new[data.take(new).split(seed, test).test] if len(new) else new
+        test = np.isin(np.arange(len(data)), chosen)
+    split = data.split(seed, test, validated or files.kept)
+    split = replace(split, test=np.intersect1d(split.test, new))
     if min(len(split.learning), len(split.test)) < _FEWEST_ROWS:
         raise InputError(
             f"There are {len(split.learning):,} rows to fit on and {len(split.test):,} to test on, "
@@ -50,9 +56,3 @@ def split_for_audit(files: DataFiles) -> Split:
             f"{files.options.data}, which would flatter it. Audit it on rows that are new to it."
         )
     return Split(files.seen.rows, _NONE, tested)
-
-
-def record_of(files: DataFiles, split: Split) -> dict[str, str]:
-    bits = np.packbits(np.isin(np.arange(len(files.data)), split.learning))
-    digest = _digest(np.asarray(files.data.inputs))
-    return {"sha256": digest, "fitted_on": base64.b64encode(bits.tobytes()).decode()}
