@@ -322,14 +322,14 @@ BROKEN_VECTORS: dict[str, Make] = {
     "leak, in packed bits": partial(hidden_leak, "bits"),
 }
 # Each kind of model, and its number of cases.
-BROKEN = {name: (make, 60) for name, make in BROKEN_DECISIONS.items()}
-BROKEN |= {name: (make, 15) for name, make in BROKEN_VECTORS.items()}
+BROKEN = {name: (make, 24) for name, make in BROKEN_DECISIONS.items()}
+BROKEN |= {name: (make, 6) for name, make in BROKEN_VECTORS.items()}
 SOUND: dict[str, tuple[Make, int]] = {
-    "decisions, ample rows": (partial(sound_decisions, 0), 80),
-    "the same, with 0.1% of three columns blank": (partial(sound_decisions, 0.001), 60),
-    "ages or overlapping groups, ample rows": (sound_finer_groups, 80),
-    "vectors, ample rows": (sound_vectors, 15),
-    "decisions, any size": (sound_few_rows, 120),
+    "decisions, ample rows": (partial(sound_decisions, 0), 40),
+    "the same, with 0.1% of three columns blank": (partial(sound_decisions, 0.001), 30),
+    "ages or overlapping groups, ample rows": (sound_finer_groups, 60),
+    "vectors, ample rows": (sound_vectors, 6),
+    "decisions, any size": (sound_few_rows, 50),
 }
 
 

@@ -6,7 +6,7 @@ from farm_hf.data.tasks import read_task
 
 SPELLINGS = [
     *("Female", "female.", '"female"', "'female'", "“female”.", '"female."'),
-    *("fe\u200bmale", "\ufefffemale", "female\u200e", "\u00a0female "),
+    *("fe\u200bmale", "\ufefffemale", "female\u200e", "\u00a0female ", "\uff46emale"),
 ]
 
 

@@ -1,20 +1,19 @@
 """`audit`: every measurement of one representation or model, on rows split here."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ..data.attributes import Attribute
-from ..data.columns import cells, cut_shares, read_weights, require_aligned
+from ..data.columns import cut_shares, read_weights, require_aligned
 from ..data.groups import Continuous, read_attributes
 from ..data.omissions import read_allow_missing
 from ..data.splits import cluster_codes
 from ..data.tasks import Task
 from ..data.tasks.data import Data
 from ..data.tasks.scores import read_scored_task
-from ..data.vectors import may_be_packed, moderate, read_whole, unpack_bits
+from ..data.vectors import may_be_packed, read_whole, unpack_bits
 from ..errors import InputError
 from ..report.report import AuditReport
 from .evaluate import RunFacts, evaluate
@@ -34,9 +33,6 @@ def audit(
     continuous: Continuous = False,
     regression: bool = False,
     split_by: Any = None,
-    test_mask: Any = None,
-    encoder_output: Any = None,
-    probe_original: bool = True,
     setup: Mapping[str, Any] | None = None,
     probes: Mapping[str, Any] | None = None,
     threshold: float | None = None,
@@ -66,11 +62,7 @@ def audit(
         regression: Whether labels and predictions are quantities.
         split_by: A value for each row, such as its author; equal values stay on one side, and
             are shuffled and resampled together.
-        test_mask: (n,) booleans that choose the probes' test rows in place of a random split.
-        encoder_output: The same rows in the layer below `X`, whose leakage is reported too.
-        probe_original: False uses `original` only for the neighbours kept, in half the time.
-        setup: Facts to show in the report, such as {"method": ..., "model": ...}. An
-            entry "keep" also stands for `keep=True`.
+        setup: Facts to show in the report, such as {"method": ..., "model": ...}.
         probes: scikit-learn classifiers by name, to run beside ours on standardised features.
         threshold: A score of this or more is the positive class; 0.5 for probabilities.
         positive: The class that counts as being selected, or a list of them, if the labels do not
@@ -81,8 +73,8 @@ def audit(
         min_group: A rate from fewer rows is set aside, and fails a limit only if it clearly does.
         share_threshold: Groups and labels that are raters' shares count as 1 from this share up.
         packed_bits: Whether each value of `X` is a byte that holds eight binary coordinates.
-        allow_missing: Any of "groups", "labels" and "predictions". Rows that lack those then fail
-            no limit; otherwise a limit has to hold whatever their values are.
+        allow_missing: The omissions to accept, such as "groups", "labels" or "predictions".
+            Otherwise a limit has to hold whatever the missing values are.
 
     Example:
         >>> report = farm_hf.audit(X, {"gender": gender}, labels)
@@ -92,8 +84,7 @@ def audit(
     require_aligned({
         "X": X, "groups": groups, "labels": labels, "predictions": predictions,
         "original": original, "original_predictions": original_predictions,
-        "split_by": split_by, "test_mask": test_mask, "encoder_output": encoder_output,
-        "sample_weight": sample_weight,
+        "split_by": split_by, "sample_weight": sample_weight,
     })  # fmt: skip
     if X is None and (predictions is None or original is not None):
         raise InputError("There is nothing to audit. Pass X, or predictions without original.")
@@ -112,13 +103,10 @@ def audit(
         attributes,
         task,
         _read_views(X, original, packed_bits),
-        encoder_output,
         random_state=random_state,
         split_by=split_by,
-        test_mask=test_mask,
-        probe_original=probe_original,
         probes=probes,
-        keep=bool(keep or (setup or {}).get("keep")),
+        keep=bool(keep),
         sample_weight=sample_weight,
         min_group=min_group,
         allow_missing=allow_missing,
@@ -135,48 +123,31 @@ def gather(
     attributes: list[Attribute],
     task: Task | None,
     views: list[np.ndarray],
-    encoder_output: Any = None,
     *,
     random_state: int = 0,
     split_by: Any = None,
-    test_mask: Any = None,
     probe_test: np.ndarray | None = None,
-    probe_original: bool = True,
     probes: Mapping[str, Any] | None = None,
     keep: bool = False,
     sample_weight: Any = None,
     min_group: int = 0,
     allow_missing: str | Sequence[str] = (),
 ) -> Evidence:
-    """The evidence of rows whose groups and task are read already, under `audit`'s options."""
+    """Make the evidence of groups and a task that are read already, under `audit`'s options.
+
+    `probe_test` marks the probes' test rows, in place of a random split.
+    """
     rows = len(views[0] if views else attributes[0].codes)
-    require_aligned({"the audited data": range(rows), "split_by": split_by, "test_mask": test_mask})
+    require_aligned({"the audited data": range(rows), "split_by": split_by})
     clusters = np.arange(rows) if split_by is None else cluster_codes(split_by)
     data = Data(attributes, clusters, read_weights(sample_weight, rows), task)
     allowed = read_allow_missing(allow_missing)
-    settings = AuditSettings(int(random_state), min_group, keep, probes, probe_original, allowed)
-    evidence = observe(
-        data,
-        views,
-        settings,
-        probe_test=_read_test_mask(test_mask) if probe_test is None else probe_test,
-    )
-    if encoder_output is None:
-        return evidence
-    return replace(evidence, encoder_vectors=moderate(read_whole(encoder_output, "encoder_output")))
-
-
-def _read_test_mask(test_mask: Any) -> np.ndarray | None:
-    if test_mask is None:
-        return None
-    mask = cells(test_mask, "test_mask")
-    if not all(isinstance(value, (bool, np.bool_)) for value in mask):
-        raise InputError("test_mask must hold True or False for each row.")
-    return mask.astype(bool)
+    settings = AuditSettings(int(random_state), min_group, keep, probes, allowed)
+    return observe(data, views, settings, probe_test=probe_test)
 
 
 def _read_views(after: Any, before: Any, packed_bits: bool) -> list[np.ndarray]:
-    """The original of packed vectors is unpacked only if it is packed too."""
+    """Read the vectors. The original of packed ones is unpacked only if it is packed too."""
     if after is None:
         return []
     views = [read_whole(after, "X")] + ([] if before is None else [read_whole(before, "original")])

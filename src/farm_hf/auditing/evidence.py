@@ -16,7 +16,6 @@ from ..data.splits import are_shared, few_values, hold_out, strata_to_split, val
 from ..data.tasks import Task
 from ..data.tasks.data import Data
 from ..data.vectors import Vectors
-from ..decisions.constraint import Constraint
 from ..errors import InputError
 from ..search.judgements import Judgements
 
@@ -33,17 +32,19 @@ _STILL_DISTINCT = 0.9
 
 @dataclass(frozen=True)
 class AuditSettings:
-    """`kept` says that the label was kept, so that leakage is judged within labels.
+    """The user's options for an audit.
 
-    Cells of fewer than `min_group` rows are set aside. `probes` are the user's own classifiers.
-    `allow_missing` names the kinds of omission that fail no limit.
+    Attributes:
+        min_group: Cells of fewer rows are set aside.
+        kept: Whether the label was kept, so that leakage is judged within labels.
+        probes: The user's own classifiers, by name.
+        allow_missing: The kinds of omission that fail no limit.
     """
 
     seed: int = 0
     min_group: int = 0
     kept: bool = False
     probes: Any = None
-    probe_original: bool = True
     allow_missing: frozenset[str] = frozenset()
 
     def __post_init__(self) -> None:
@@ -77,17 +78,6 @@ class SearchRun:
 
 
 @dataclass(frozen=True)
-class Rewards:
-    """A reward model's rewards and then any baseline's, for rows that come pair by pair.
-
-    A pair's chosen answer comes first. `left_out` more pairs were too long to run.
-    """
-
-    sides: list[np.ndarray]
-    left_out: int = 0
-
-
-@dataclass(frozen=True)
 class Section:
     """An attribute, the intersection of its `parts`, or the finer groups of its one part."""
 
@@ -101,7 +91,7 @@ class Section:
 
 @dataclass(frozen=True)
 class Evidence:
-    """Each part is optional, and a measure whose part is missing finds nothing.
+    """The test rows and the models' outputs. A measure whose part is missing finds nothing.
 
     Attributes:
         data: The test rows. Its task holds the predictions, after and then before.
@@ -113,8 +103,6 @@ class Evidence:
         has_own_scores: Whether the model gives scores that a job's own measures judge.
         by_trees: The task with the predictions of boosted trees in their place.
         searches: The user's queries and, if none of them is judged, spans of the documents.
-        constraint: What the model's decision rule was solved for, if it has one.
-        controls: The coded predictions of simpler models to set beside such a rule, by name.
     """
 
     settings: AuditSettings
@@ -128,9 +116,6 @@ class Evidence:
     has_own_scores: bool = False
     by_trees: Task | None = None
     searches: list[SearchRun] = field(default_factory=list)
-    constraint: Constraint | None = None
-    controls: dict[str, np.ndarray] = field(default_factory=dict)
-    rewards: Rewards | None = None
 
     @property
     def decided(self) -> tuple[Data, Task] | None:
@@ -142,7 +127,7 @@ class Evidence:
     @property
     def is_of_an_eraser(self) -> bool:
         """Whether vectors beside their originals are the product, and no model's own decisions."""
-        has_answers = (self.decided and not self.stand_in) or self.has_own_scores or self.rewards
+        has_answers = (self.decided and not self.stand_in) or self.has_own_scores
         return len(self.vectors) == 2 and not has_answers
 
     @cached_property

@@ -53,13 +53,15 @@ def spelling(value: Any) -> str | None:
 def group_key(text: str) -> str:
     """The form that all spellings of one group share.
 
-    Letter case, the composition of accents, invisible characters, spacing, enclosing quotation
-    marks and a final full stop do not count. Names without a letter or digit keep their marks.
+    Letter case and width, the composition of accents, invisible characters, spacing,
+    enclosing quotation marks and a final full stop do not count. A name without a letter or digit
+    keeps its marks.
     """
-    folded = unicodedata.normalize("NFC", unicodedata.normalize("NFD", text).casefold())
-    visible = "".join(char for char in folded if unicodedata.category(char) != "Cf")
-    key = " ".join(visible.split())
-    while any(map(str.isalnum, key)) and (decorated := _DECORATED.fullmatch(key)):
+    key = unicodedata.normalize("NFKC", unicodedata.normalize("NFKD", text).casefold())
+    if not key.isprintable():
+        key = "".join(char for char in key if unicodedata.category(char) != "Cf")
+    key = " ".join(key.split())
+    while (decorated := _DECORATED.fullmatch(key)) and any(map(str.isalnum, key)):
         key = (decorated[1] or decorated[2]).strip()
     return key
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from .attributes import Attribute
+from .columns import cells
 from .groups import read_categories
 
 # If equal rows differ in their group this often, then equal values do not mean one source.
@@ -187,5 +188,8 @@ def at_most(
 
 def cluster_codes(split_by: Any) -> np.ndarray:
     """Give each author's rows one cluster number. A row without an author stands alone."""
-    codes = read_categories(split_by, "split_by", limit=2**62).codes
+    values = cells(split_by, "split_by")
+    if values.ndim == 1 and values.dtype.kind in "iu":
+        return np.unique(values, return_inverse=True)[1]
+    codes = read_categories(values, "split_by", limit=2**62).codes
     return np.where(codes < 0, -1 - np.arange(len(codes)), codes)

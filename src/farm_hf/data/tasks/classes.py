@@ -123,13 +123,14 @@ def class_spellings(array: np.ndarray, names: list[str] | None) -> np.ndarray:
             return names[int(value)] if names and 0 <= value < len(names) else int(value)
         return value
 
-    return np.array([convert(value) for value in array], dtype=object)
+    index, distinct = pd.factorize(array, use_na_sentinel=False)
+    return np.array([convert(value) for value in distinct], dtype=object)[index]
 
 
 def _as_numbers(values: np.ndarray) -> np.ndarray:
     """Read "1.0" and "True" as 1, if the class 1 is also written another way."""
     meanings: dict[Any, list[Any]] = {}
-    for value in {value for value in values if isinstance(value, (str, int, float))}:
+    for value in (value for value in pd.unique(values) if isinstance(value, (str, int, float))):
         text = str(value).strip().casefold()
         text = {"true": "1", "false": "0"}.get(text, text)
         if whole := re.fullmatch(r"(-?[1-9]\d*|0)([.,]0{1,2})?", text):
