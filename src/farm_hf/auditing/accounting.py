@@ -15,7 +15,7 @@ from .statistics.cells import Cells, members_of
 
 
 @dataclass(frozen=True)
-class GroupShare:
+class MissingShare:
     """The share of one group's rows that lack something."""
 
     attribute: str
@@ -40,7 +40,7 @@ class LeftOut:
     kind: str
     rows: int | None
     name: str = ""
-    most: GroupShare | None = None
+    most: MissingShare | None = None
 
     def can_fail(self, allowed: frozenset[str]) -> bool:
         return self.kind in MISSING and self.kind not in allowed
@@ -78,13 +78,13 @@ def _incomplete_rows(data: Data) -> Iterator[LeftOut]:
             yield LeftOut(source, kind, int(lacking.sum()), most=most)
 
 
-def _largest_share(lacking: np.ndarray, attribute: Attribute, data: Data) -> GroupShare:
+def _largest_share(lacking: np.ndarray, attribute: Attribute, data: Data) -> MissingShare:
     everyone = np.ones((len(data), 1), dtype=bool)
     members = members_of(attribute)
     cells = Cells.count(members, everyone, lacking[:, None], data.weights, data.clusters)
     group = int(np.nan_to_num(cells.wilson()[0], nan=-1).argmax())
     share = cells.estimate(group, 0) or Estimate.exact(0)
-    return GroupShare(attribute.name, attribute.single_groups[group], share)
+    return MissingShare(attribute.name, attribute.single_groups[group], share)
 
 
 def _absent_groups(data: Data, unseen: int, min_group: int) -> Iterator[LeftOut]:

@@ -62,7 +62,7 @@ def worst_gap(
     """
     assert data.task is not None
     limited = limited_rates(_with_placeholders(data.task))[limit]
-    rows = _Rows.of(attribute, data, not limited.is_ratio, settings.allow_missing)
+    rows = _PartialRows.of(attribute, data, not limited.is_ratio, settings.allow_missing)
     rates = GroupRates(limited.counting, attribute, replace(data, weights=rows.certain_weights))
     may_count = limited.counting.eligible | rows.no_label[:, None]
     hit, no_answer = limited.counting.hits[0], rows.no_prediction[:, None]
@@ -91,7 +91,7 @@ def worst_gap(
 
 
 @dataclass(frozen=True)
-class _Rows:
+class _PartialRows:
     """The rows of a rate: those that are certain, and those that lack something and still count."""
 
     no_label: np.ndarray
@@ -102,7 +102,7 @@ class _Rows:
     @classmethod
     def of(
         cls, attribute: Attribute, data: Data, needs_labels: bool, allowed: frozenset[str]
-    ) -> "_Rows":
+    ) -> "_PartialRows":
         task, nobody = data.task, np.zeros(len(data), dtype=bool)
         assert task is not None
         lacking = {
