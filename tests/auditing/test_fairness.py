@@ -107,7 +107,7 @@ def test_mdl_module_equals_the_function(blobs):
 def test_metrics_load_offline_with_an_empty_cache(python, tmp_path):
     code = (
         "import sys; sys.modules['transformers'] = None\n"  # slow to load, and not needed
-        "import evaluate, farm_hf\n"
+        "import evaluate, farm_hf; del sys.modules['transformers']\n"
         "metric = evaluate.load(farm_hf.metric_path('tpr_gap'))\n"
         "print(metric.compute(predictions=[1, 0], references=[1, 1], groups=['x', 'y'])['gap_rms'])"
     )
