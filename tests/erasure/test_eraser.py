@@ -33,7 +33,7 @@ VARIANTS = [{}, {"method": "linear"}, {"method": "paper"}, {"method": "codebook"
 
 
 def short(**options):
-    return FaRMEraser(**{"epochs": 3, "random_state": 0} | options)
+    return FaRMEraser(**{"epochs": 2, "random_state": 0} | options)
 
 
 def readable(x, y, model=HistGradientBoostingClassifier):
@@ -75,11 +75,14 @@ def test_default_hides_the_groups_and_keeps_more_than_the_paper(blobs):
 def test_an_attribute_that_shows_only_in_the_spread_is_erased(blobs):
     x, groups, _ = blobs
     x = x[:, 1:]
-    erased = FaRMEraser(random_state=0).fit(x[:1000], groups[:1000]).transform(x[1000:])
+    eraser = FaRMEraser(batch_size=256, random_state=0).fit(x[:1000], groups[:1000])
+    erased = eraser.transform(x[1000:])
     assert readable(erased, groups[1000:]) - 0.5 < (readable(x[1000:], groups[1000:]) - 0.5) / 2
 
 
-@pytest.mark.parametrize("options", [{}, {"method": "paper", "batch_size": 128, "epochs": 40}])
+@pytest.mark.parametrize(
+    "options", [{"batch_size": 256}, {"method": "paper", "batch_size": 128, "epochs": 40}]
+)
 @pytest.mark.slow
 def test_continuous_attribute(blobs, options):
     x = blobs[0][:, 3:]
@@ -109,7 +112,9 @@ def test_paper_method_takes_the_published_steps(blobs):
         optimiser.step()
     expected = network(torch.tensor(x)).detach()
     np.testing.assert_allclose(
-        short(method="paper").fit_transform(x, sensitive_features=groups), expected, atol=1e-3
+        short(method="paper", epochs=3).fit_transform(x, sensitive_features=groups),
+        expected,
+        atol=1e-3,
     )
 
 
@@ -157,7 +162,7 @@ def test_several_attributes_some_unknown(blobs, options):
     x, groups, labels = blobs
     table = pd.DataFrame({"group": np.where(np.arange(len(x)) % 3, groups, None), "other": labels})
     erased = (
-        FaRMEraser(random_state=0, batch_size=128, **options)
+        FaRMEraser(random_state=0, batch_size=128, epochs=40, **options)
         .fit(x[:700], sensitive_features=table[:700])
         .transform(x[700:])
     )
@@ -307,11 +312,12 @@ def test_an_old_model_stays_whole(blobs, tmp_path, monkeypatch):
     with pytest.raises(InputError, match="overwrite"):
         other.save_pretrained(folder)
 
-    def interrupt(*_):
+    def interrupt(head, staged):
+        (staged / "config.json").write_text("{")
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(FaRMDebiasingHead, "_write_card", interrupt)
+        patch.setattr(FaRMDebiasingHead, "save_pretrained", interrupt)
         other.save_pretrained(folder, overwrite=True)
     assert {path.name: path.read_bytes() for path in folder.iterdir()} == before
     assert list(tmp_path.iterdir()) == [folder]
@@ -323,7 +329,7 @@ def test_compare_takes_any_transformer(blobs, tmp_path, quick):
     from fairlearn.preprocessing import CorrelationRemover
     from sklearn.decomposition import PCA
 
-    x, groups, labels = (part[:700] for part in blobs)
+    x, groups, labels = (part[:400] for part in blobs)
     ours = FaRMEraser(strength=0)
     erasers = {
         "ours": ours,

@@ -139,7 +139,9 @@ def test_queries_choose_the_strength_and_others_report(cli, encoder_dir, monkeyp
         Index, "validations", lambda *a: choosing.extend(validations(*a)) or choosing
     )
     reported, search = [], Index._run
-    monkeypatch.setattr(Index, "_run", lambda i, q, *a: reported.append(q.ids) or search(i, q, *a))
+    monkeypatch.setattr(
+        Index, "_run", lambda i, q, *a: reported.append(q.vectors) or search(i, q, *a)
+    )
     data = (
         "text.csv --text text --protected gender --id id --queries queries.jsonl --qrels qrels.tsv"
     )
@@ -148,7 +150,8 @@ def test_queries_choose_the_strength_and_others_report(cli, encoder_dir, monkeyp
     )
     assert report.choice.metric == "ndcg@10" and not report.search.own_queries
     assert report.search.queries == report.search.judged + 20 == len(reported[0]) < 140
-    assert choosing[0].run.query_ids and not set(choosing[0].run.query_ids) & set(reported[0])
+    chosen_by = {row.tobytes() for row in choosing[0].run.sides[0].queries}
+    assert chosen_by and not chosen_by & {row.tobytes() for row in reported[0]}
     assert SentenceTransformer("out").prompts["query"] == "the "
     again = run(cli, f"audit {data} --model out --output again")[0].search
     assert again.relevance["ndcg@10"].after.value == pytest.approx(
@@ -222,6 +225,7 @@ def test_the_demo_shows_a_classifier_that_stops_leaning(cli):
     assert decided["She repairs hernias on Fridays."] == "surgeon"
     assert decided["She visits the ward daily."] == decided["He visits the ward daily."]
     assert FaRMEraser.from_pretrained("out").strength_ == 2 and Path("out/report.html").exists()
+    assert not list(Path("out").rglob("held_out.json"))
 
 
 def test_half_an_emoji_in_a_text_is_read():

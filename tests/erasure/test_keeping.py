@@ -37,7 +37,7 @@ def downstream(transform):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("options", [{"method": "linear"}, {"epochs": 15}])
+@pytest.mark.parametrize("options", [{"method": "linear"}, {"epochs": 5, "batch_size": 256}])
 @pytest.mark.parametrize("unknown", [0, 0.5])
 def test_a_kept_label_survives_and_the_gap_closes(options, unknown):
     x, g, y = skewed()

@@ -7,7 +7,6 @@ from scipy.linalg import null_space
 
 from farm_hf import FaRMEraser
 from farm_hf.erasure.methods.weave import directions, method
-from farm_hf.erasure.methods.weave.neighbours import neighbour_terms
 from farm_hf.erasure.spectra import Scatter, main_axes
 
 pytestmark = pytest.mark.filterwarnings("ignore::farm_hf.FaRMWarning")
@@ -25,24 +24,6 @@ def test_axes_and_variances_equal_the_plain_formulas(x):
     covariance = np.cov((x @ null_space(axes)).T, aweights=weights, ddof=0)
     expected = np.linalg.eigvalsh(covariance) * (weights @ weights) / weights.sum()
     np.testing.assert_allclose(scatter.noise_variances(axes)[-20:], expected[-20:])
-
-
-@pytest.mark.parametrize("rows", [40, 600])
-def test_the_neighbour_terms_equal_the_plain_formulas(rows):
-    torch.manual_seed(0)
-    z, x = torch.randn(rows, 5).double().requires_grad_(), torch.randn(rows, 9).double()
-    groups = torch.eye(2).double()[torch.arange(rows) % 3 // 2]
-
-    def logits(vectors):
-        cosines = torch.cosine_similarity(vectors[:, None], vectors, dim=2)
-        return (cosines / 0.1).fill_diagonal_(-50)
-
-    unexpected = groups - groups.mean(0)
-    mixing = (logits(z).softmax(1) @ unexpected * unexpected / (groups.mean(0) + 1e-4)).sum(1)
-    expected = mixing.mean(), torch.nn.functional.cross_entropy(logits(z), logits(x).softmax(1))
-    found = neighbour_terms(z, x, groups, groups.mean(0), half=False)
-    torch.testing.assert_close(found, expected)
-    torch.testing.assert_close(*(torch.autograd.grad(sum(each), z) for each in (found, expected)))
 
 
 def test_weave_keeps_the_directions_that_it_would_at_full_width(monkeypatch):

@@ -10,7 +10,7 @@ from threadpoolctl import ThreadpoolController
 
 
 def together(jobs: Sequence[Callable[[], Any]], threaded_algebra: bool = True) -> list[Any]:
-    """Each job's result, in order.
+    """Run the jobs in threads, and return their results in order.
 
     A probe's matrices are too small to keep several cores busy, so the cores are shared out among
     the jobs. Limits and warning filters belong to the process, so no job may call this again.

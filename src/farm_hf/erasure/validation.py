@@ -1,7 +1,7 @@
 """The validations that `strength="auto"` scores its trials by."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Real
 from typing import Protocol, Self
@@ -14,6 +14,7 @@ from ..auditing.evidence import AuditSettings, Evidence
 from ..auditing.held_out import Transform
 from ..auditing.measures import task_score
 from ..auditing.observing import training_rows
+from ..auditing.statistics.summary_gaps import summary_gaps
 from ..data.splits import Split, copies, linked
 from ..data.tasks import Task
 from ..data.tasks.data import Data
@@ -125,8 +126,9 @@ class LabelValidation:
         if any(finding.grade == "harm" for finding in skill):
             return False
         both = self.validation.answered(predictions, other)
-        singly = (replace(both, attributes=[each]) for each in both.attributes)
-        return any(_has_grown(gap) for data in singly for gap in self._findings("gaps", data))
+        gaps = (summary_gaps(both, attribute, self.seed) for attribute in both.attributes)
+        changes = (gap.change[gap.main] for gap in gaps if gap)
+        return any(change.value > _GAP_ERRORS * standard_error(change) for change in changes)
 
     def _findings(self, measure: str, data: Data) -> list[Finding]:
         evidence = Evidence(AuditSettings(self.seed), data)
@@ -136,13 +138,3 @@ class LabelValidation:
 def standard_error(estimate: Estimate) -> float:
     """The standard error that the lower half of a 95% interval stands for."""
     return (estimate.value - estimate.low) / 1.96
-
-
-def _has_grown(gap: Finding) -> bool:
-    """Whether the audit grades it as a harm, or its first figure with a paired change has grown."""
-    change = next((figure.change for figure in gap.figures if figure.change), None)
-    is_wider = change is not None and change.value > _GAP_ERRORS * standard_error(change)
-    return is_wider or gap.grade == "harm"
-
-
-by_queries = None

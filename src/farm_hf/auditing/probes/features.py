@@ -10,7 +10,7 @@ _RANK_FLOOR = 1e-11
 
 @dataclass(frozen=True)
 class Features:
-    """Rows in the order fit, validation, test; every scaling is taken from the first two.
+    """Scalings of rows in the order fit, validation, test. Each is taken from the first two.
 
     An attribute that was shrunk and not removed comes back in `whitened`. `coordinates` are the
     standardised columns; `scaled` is the same, but like `centred` it is rotated onto fewer axes if
@@ -47,7 +47,7 @@ class Features:
 
 
 def _narrowed(x: np.ndarray) -> np.ndarray:
-    """The rows in a basis of their own span: every distance stays, and cost follows the rows."""
+    """Express few wide rows in a basis of their own span, which keeps every distance."""
     return np.asarray(np.linalg.qr(x.T, mode="r")).T if len(x) < x.shape[1] else x
 
 

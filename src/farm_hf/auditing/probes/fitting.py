@@ -24,7 +24,7 @@ Setting = tuple[np.ndarray, Callable[[], np.ndarray]]
 
 @dataclass(frozen=True)
 class Probe:
-    """`settings(features, groups, k, seed)` yields each setting's (rows, k) scores.
+    """A kind of classifier. `settings(features, groups, k, seed)` yields each `Setting` of it.
 
     A probe that `is_quick` runs again within each large label, and wherever all of them would take
     too long.
@@ -48,7 +48,7 @@ def log_probabilities(model: Any, x: np.ndarray) -> np.ndarray:
 def from_classifier(
     classifier: Any, f: Features, y: np.ndarray, k: int, seed: int
 ) -> Iterator[Setting]:
-    """A copy of any scikit-learn classifier as a probe, on standardised features."""
+    """Run a copy of any scikit-learn classifier as a probe, on standardised features."""
     model = clone(classifier)
     unseeded = [n for n, v in model.get_params().items() if v is None and "random_state" in n]
     model.set_params(**dict.fromkeys(unseeded, seed))
@@ -65,14 +65,14 @@ def from_classifier(
 
 
 def _standardised(scores: np.ndarray) -> np.ndarray:
-    """Scores on a common scale, so that a calibration survives the refit on more rows."""
+    """Put scores on a common scale, so that a calibration survives the refit on more rows."""
     scores = scores - scores.mean(1, keepdims=True, dtype=np.float64)
     scores -= scores.mean(0)
     return scores / (scores.std() or 1)
 
 
 def calibrate(scores: np.ndarray, y: np.ndarray) -> tuple[float, np.ndarray]:
-    """The balanced log-loss under the best temperature and offsets, and those parameters."""
+    """Fit a temperature and offsets, and return the balanced log-loss and those parameters."""
     scores, k = _standardised(scores), scores.shape[1]
     weights, onehot = balanced_weights(y).astype(float) / len(y), np.eye(k)[y]
 

@@ -13,6 +13,8 @@ NEIGHBOURS = 25
 
 
 def neighbours(f: Features, y: np.ndarray, k: int, seed: int) -> Iterator[Setting]:
+    """A vote of the nearest training rows, by distance and by two cosines."""
+
     def scores(x: np.ndarray, stop: int, rows: slice) -> np.ndarray:
         votes = np.eye(k)[y[:stop]] * balanced_weights(y[:stop])[:, None]
         count = min(NEIGHBOURS, max(1, stop // (2 * k)))

@@ -24,6 +24,8 @@ def network(seed: int, rows: int) -> MLPClassifier:
 
 
 def linear(f: Features, y: np.ndarray, k: int, seed: int) -> Iterator[Setting]:
+    """Logistic regression, under three penalties."""
+
     def scores(x: np.ndarray, c: float, stop: int, rows: slice) -> np.ndarray:
         return log_probabilities(logistic(x[:stop], y[:stop], c, balanced=True), x[rows])
 
@@ -33,6 +35,7 @@ def linear(f: Features, y: np.ndarray, k: int, seed: int) -> Iterator[Setting]:
 
 
 def mlp(view: str, f: Features, y: np.ndarray, k: int, seed: int) -> Iterator[Setting]:
+    """An MLP on one `view` of the features, stopped early by the validation rows."""
     x, fit, valid = getattr(f, view), slice(f.n_fit), slice(f.n_fit, f.n_train)
     weights, classes = balanced_weights(y[fit]), np.arange(k)
     model = network(seed, f.n_fit)

@@ -12,15 +12,15 @@ from .results import Pooled
 from .rows import Posteriors, ProbeRows
 
 POOL_SIZE = 10
-_FEWEST_POOLS, _MOST_ROWS, _DEALS, _SHUFFLES = 5, 3_000, 5, 60
-# Takes the rows' groups, and gives the pool of each row, or -1, in one or more deals.
-Dealer = Callable[[np.ndarray], list[np.ndarray]]
+_FEWEST_POOLS, _MOST_ROWS, _REPEATS, _SHUFFLES = 5, 3_000, 5, 60
+# Takes the rows' groups, and gives one or more assignments of each row to a pool, or to -1.
+Pooler = Callable[[np.ndarray], list[np.ndarray]]
 
 
 def read_pooled(
     probing: ProbeRows, run: Posteriors, labels: np.ndarray | None
 ) -> dict[str, Pooled]:
-    """For "ten_rows" of one group and, if clusters are common, for each "cluster".
+    """Score pools of "ten_rows" of one group and, if clusters are common, of each "cluster".
 
     With `labels`, what a row's label says of its group is taken out of its scores first.
     """
@@ -30,19 +30,19 @@ def read_pooled(
     groups, clusters = groups[chosen], pd.factorize(probing.clusters[probing.test][chosen])[0]
     strata = np.zeros_like(groups) if labels is None else labels[probing.test][chosen] + 1
     scores = np.stack([logp[chosen] for logp in run.values()], 1)
-    dealers: dict[str, Dealer] = {
-        "ten_rows": lambda codes: [_by_tens(codes, rng) for _ in range(_DEALS)],
+    poolers: dict[str, Pooler] = {
+        "ten_rows": lambda codes: [_by_tens(codes, rng) for _ in range(_REPEATS)],
         "cluster": lambda codes: [_by_cluster(codes, clusters)],
     }
-    found, dealt = {}, None
-    for name, deal in dealers.items():
-        pools = deal(groups)[0]
+    found, shuffled = {}, None
+    for name, pool in poolers.items():
+        pools = pool(groups)[0]
         firsts = np.unique(pools[pools >= 0], return_index=True)[1]
         if np.bincount(groups[pools >= 0][firsts], minlength=count).min() < _FEWEST_POOLS:
             continue
-        if dealt is None:
-            dealt = shuffles(groups, clusters, strata, rng, _SHUFFLES).astype(int)
-        real, *by_shuffling = (_best(scores, each, strata, deal) for each in (groups, *dealt))
+        if shuffled is None:
+            shuffled = shuffles(groups, clusters, strata, rng, _SHUFFLES).astype(int)
+        real, *by_shuffling = (_best(scores, each, strata, pool) for each in (groups, *shuffled))
         threshold = permutation_threshold(np.array(by_shuffling), 0.05)
         found[name] = Pooled(real, threshold, len(firsts), float((pools >= 0).sum() / len(firsts)))
     return found
@@ -62,12 +62,12 @@ def _by_cluster(groups: np.ndarray, clusters: np.ndarray) -> np.ndarray:
     return np.where(sizes[pools] > 1, pools, -1)
 
 
-def _best(scores: np.ndarray, groups: np.ndarray, strata: np.ndarray, deal: Dealer) -> float:
+def _best(scores: np.ndarray, groups: np.ndarray, strata: np.ndarray, pool: Pooler) -> float:
     """The best probe's balanced accuracy over the pools. `scores` are (rows, probes, groups)."""
     count = scores.shape[2]
     centred = _centred(scores.reshape(len(scores), -1), strata * count + groups, strata)
     accuracies = []
-    for pools in deal(groups):
+    for pools in pool(groups):
         rows = np.flatnonzero(pools >= 0)
         _, firsts, index = np.unique(pools[rows], True, True)
         sums = _sums(index, centred[rows]).reshape(len(firsts), *scores.shape[1:])
@@ -79,7 +79,7 @@ def _best(scores: np.ndarray, groups: np.ndarray, strata: np.ndarray, deal: Deal
 
 
 def _centred(scores: np.ndarray, cells: np.ndarray, strata: np.ndarray) -> np.ndarray:
-    """Less the middle of the groups' means, since a sum would multiply a probe's slightest lean."""
+    """Centre scores between the groups' means, since a sum would multiply any bias of a probe."""
     weights = 1 / np.bincount(cells)[cells, None]
     middles = _sums(strata, scores * weights) / _sums(strata, weights).clip(1)
     return scores - middles[strata]

@@ -20,8 +20,10 @@ _MOST_LABELS = 12
 
 @dataclass(frozen=True)
 class Reading:
-    """`sides` hold fields of `AttributeFigures`. `probing` has the headline's groups and rows, and
-    `posteriors` the probes' scores for its test rows on each side.
+    """The leakage of one attribute: figures by name for each of the `sides`, and their `change`.
+
+    `probing` has the headline's groups and rows, and `posteriors` the probes' scores for its test
+    rows on each side.
     """
 
     probing: Probing
@@ -48,8 +50,9 @@ def read_attribute_back(
     distinct: np.ndarray | None,
     false_alarms: float,
 ) -> Reading:
-    """`every` has all groups that can be probed. `labels` are the task's, as strata.
+    """Probe each of the `views`, over all rows and within the task's `labels`.
 
+    `every` has all groups that can be probed.
     MDL codes only the `distinct` rows, if any: a probe that memorises would get copies free.
     """
     main, codes = _large_groups(every), None if labels is None else labels.codes
@@ -157,8 +160,9 @@ def _strata(main: Probing, labels: np.ndarray) -> dict[int, Probing]:
 def _within(
     main: Probing, strata: dict[int, Probing], overall: Posteriors, own: list[Posteriors]
 ) -> Posteriors:
-    """For the strata's test rows in turn: the overall probes' scores, centred within the stratum,
-    and those of probes that were fitted on the stratum alone. Other groups are NaN.
+    """Stack the scores for each stratum's test rows, with NaN for groups that it lacks.
+
+    They are the overall probes' scores, centred, and those of probes fitted on the stratum alone.
     """
     place = np.zeros(len(main.clusters), dtype=int)
     place[main.test] = np.arange(len(main.test))
@@ -177,7 +181,7 @@ def _within(
 
 
 def _per_label(main: Probing, strata: dict[int, Probing], own: list[Posteriors]) -> Posteriors:
-    """For all test rows, the scores of the probes that were fitted on each one's stratum, or 0."""
+    """The scores of each test row by the probes that were fitted on its stratum, or 0."""
     place = np.zeros(len(main.clusters), dtype=int)
     place[main.test] = np.arange(len(main.test))
     tables = {name: np.zeros((len(main.test), len(main.attribute.groups))) for name in own[0]}

@@ -10,7 +10,6 @@ import numpy as np
 from ...data.attributes import Attribute
 from ...data.splits import at_most, hold_out
 from ..parallel import together
-from ..probed_groups import probe_ready as probe_ready
 from .features import Features
 from .fitting import Probe, run_probe
 
@@ -24,7 +23,7 @@ _VALIDATION_SHARE = 0.15
 
 @dataclass(frozen=True)
 class ProbeRows:
-    """One choice of rows, so that the figures before and after are paired."""
+    """The probes' training and test rows. Both views use them, so that figures are paired."""
 
     attribute: Attribute
     train: np.ndarray
@@ -82,6 +81,6 @@ class ProbeRows:
 
 
 def run_all(tables: Sequence[dict[str, Callable[[], Any]]]) -> list[dict[str, Any]]:
-    """Each table of jobs as a table of their results."""
+    """Run tables of jobs side by side, and return tables of their results."""
     results = iter(together([job for table in tables for job in table.values()]))
     return [{name: next(results) for name in table} for table in tables]

@@ -39,6 +39,8 @@ def paired_change(sides: list[Scored]) -> Estimate | None:
 
 
 class Probing(ProbeRows):
+    """The probes' rows, with the ways to score guesses about them."""
+
     def score(self, *runs: Posteriors) -> tuple[list[Leakage], Estimate | None]:
         """The leakage in each run of `posteriors` and, for two, the first minus the second."""
         sides = self.scored(list(runs), FALSE_ALARMS)
@@ -78,14 +80,14 @@ class Probing(ProbeRows):
             np.einsum("bcp,c->bp", np.nan_to_num(recalls), weights).round(12), len(runs), 1
         )
         by_shuffling = []
-        for dealt in shuffles(
+        for shuffled in shuffles(
             y, clusters, None if strata is None else where, np.random.default_rng(self.seed)
         ):
-            cells = where * k + dealt
+            cells = where * k + shuffled
             counts = np.bincount(cells, minlength=sizes.size)
-            hits = (weights / counts.clip(1))[cells] @ (guesses == dealt[:, None])
+            hits = (weights / counts.clip(1))[cells] @ (guesses == shuffled[:, None])
             by_shuffling.append(hits + chance * weights[counts == 0].sum())
-        floors = [
+        thresholds = [
             permutation_threshold(part.max(1), alpha)
             for part in np.split(np.array(by_shuffling), len(runs), 1)
         ]
@@ -97,8 +99,10 @@ class Probing(ProbeRows):
         )
         majority = float(sizes.max(1).sum() / len(y))
         return [
-            Scored(self._leakage(run, each, chance, float(floor) + 1e-9, priors, majority), each)
-            for run, each, floor in zip(runs, series, floors, strict=True)
+            Scored(
+                self._leakage(run, each, chance, float(threshold) + 1e-9, priors, majority), each
+            )
+            for run, each, threshold in zip(runs, series, thresholds, strict=True)
         ]
 
     def _shares(self, where: np.ndarray) -> np.ndarray:
@@ -111,7 +115,7 @@ class Probing(ProbeRows):
         run: Posteriors,
         series: np.ndarray,
         chance: float,
-        floor: float,
+        threshold: float,
         priors: np.ndarray,
         majority: float,
     ) -> Leakage:
@@ -134,7 +138,7 @@ class Probing(ProbeRows):
             balanced_accuracy=headline.value,
             interval=headline.interval,
             chance=chance,
-            noise_floor=floor,
+            noise_floor=threshold,
             accuracy=max(score.accuracy for score in scores.values()),
             majority_rate=majority,
             delta_f1=max(score.delta_f1 for score in scores.values()),
@@ -156,7 +160,7 @@ class Probing(ProbeRows):
     def against_rest(
         self, run: Posteriors, alpha: float, labels: np.ndarray | None
     ) -> dict[str, GroupLeakage]:
-        """Each group against all the others. The floors hold for all groups at once."""
+        """Score each group against the rest, with permutation thresholds for all at once."""
         y, k = self.attribute.codes[self.test], len(self.attribute.groups)
         shares, rows = self.attribute.counts / self.attribute.counts.sum(), np.arange(len(y))
         # A row is taken for a group if it is likelier under that group than under their mixture.
@@ -171,8 +175,8 @@ class Probing(ProbeRows):
             lead = own / sizes.clip(1) - (totals - own) / (len(y) - sizes).clip(1)
             return (lead * (sizes > 0)).max(1) / 2
 
-        dealt = shuffles(y, self.clusters[self.test], None, np.random.default_rng(self.seed))
-        by_shuffling = np.array([worst(codes) for codes in dealt])
+        shuffled = shuffles(y, self.clusters[self.test], None, np.random.default_rng(self.seed))
+        by_shuffling = np.array([worst(codes) for codes in shuffled])
         middle, spread = by_shuffling.mean(0), by_shuffling.std(0) + 1e-9
         reach = permutation_threshold(((by_shuffling - middle) / spread).max(1), alpha)
         thresholds = np.minimum(middle + reach * spread, 0.5) + 1e-9
@@ -186,11 +190,11 @@ class Probing(ProbeRows):
                 0.5 + float(thresholds[j]),
                 int(inside.sum()),
                 interval=(min(low, value), _upper_end(value, 0.5, sizes)),
-                label_alone=None if labels is None else self._told_by_label(j, labels),
+                label_alone=None if labels is None else self._from_label_alone(j, labels),
             )
         return found
 
-    def _told_by_label(self, group: int, labels: np.ndarray) -> float:
+    def _from_label_alone(self, group: int, labels: np.ndarray) -> float:
         """How well the label tells one group from the rest, on all rows so as not to fall short."""
         rows = np.r_[self.train, self.test]
         inside = self.attribute.codes[rows] == group
@@ -203,7 +207,7 @@ class Probing(ProbeRows):
     def by_label(
         self, run: Posteriors, labels: np.ndarray, alpha: float
     ) -> dict[int, GroupLeakage]:
-        """Within each of the test rows' `labels` by itself. The thresholds hold for all at once."""
+        """Score each of the test rows' `labels` by itself, with thresholds for all at once."""
         y, guesses, found = self.attribute.codes[self.test], _guesses(run), {}
         reach = norm.isf(alpha / (len(set(labels)) * guesses.shape[1]))
         for label in np.unique(labels).tolist():
@@ -225,14 +229,14 @@ class Probing(ProbeRows):
 
 
 def _upper_end(accuracy: float, chance: float, sizes: list[int]) -> float:
-    """Of a balanced accuracy over groups of so many clusters, after Agresti and Coull."""
+    """The Agresti-Coull upper end of a balanced accuracy over groups of `sizes` clusters."""
     rates = [(accuracy * size + 2) / (size + 4) for size in sizes]
     variance = sum(p * (1 - p) / (size + 4) for p, size in zip(rates, sizes, strict=True))
     return float(np.clip(accuracy + 1.96 * np.sqrt(variance) / len(sizes), chance, 1))
 
 
 def with_labels_known(overall: Scored, within: Scored) -> Scored:
-    """`overall`, with the probes that know each row's label counted among the others."""
+    """Add the probes that know each row's label to those of `overall`."""
     ours, theirs = overall.leakage, within.leakage
     series = np.hstack([overall.series, within.series])
     headline = best_estimate(series, ours.chance)
