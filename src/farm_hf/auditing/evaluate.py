@@ -4,20 +4,17 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
 from ..errors import noting
-from ..report.findings import Finding
+from ..report.findings import Check, Finding
 from ..report.grading import Rules
-from ..report.next_step import Subject
 from ..report.report import AuditReport
 from ..report.scatter import Projection
 from ..report.view import joined_views
 from .evidence import Evidence
-from .findings import Details
 from .measures import MEASURES, ON_VECTORS
 from .record import new_record
 
@@ -34,7 +31,7 @@ class Measure:
     """
 
     name: str
-    run: Callable[[Evidence], Iterable[Any]]
+    run: Callable[..., Iterable[Any]]
     rules: Sequence[Rules]
     before: str = "gaps"
     arrays: Callable[[], Iterable[np.ndarray]] = tuple
@@ -53,11 +50,9 @@ class RunFacts:
 
     call: str
     setup: dict[str, Any] = field(default_factory=dict)
-    subject: Subject = field(default_factory=Subject)
     limits: dict[str, float] = field(default_factory=dict)
     rows: dict[str, int] = field(default_factory=dict)
     history: dict[str, list[float]] = field(default_factory=dict)
-    choice: Any = None
     advice: Mapping[str, str] = field(default_factory=dict)
     cannot_show: Sequence[str] = ()
     plots_rows: bool = False
@@ -71,23 +66,18 @@ class Measurements:
     views: list[dict[str, Any]]
     notes: list[str]
 
-    @property
-    def details(self) -> dict[str, Any]:
-        return {key: value for view in self.views for key, value in view.items()}
-
 
 def evaluate(evidence: Evidence, run: RunFacts, measures: Sequence[Measure] = ()) -> AuditReport:
     """Run the core's measures and a job's own `measures`, and return their report."""
     found = measure_all(evidence, _in_order(evidence, measures))
     checks = [check for finding in found.findings for check in finding.checks]
-    omitted = measure_all(evidence, _omissions(checks))
+    omitted = measure_all(evidence, [_omissions(checks)])
     settings = evidence.settings
-    setup = {"seed": settings.seed}
+    setup: dict[str, Any] = {"seed": settings.seed}
     if settings.min_group:
         setup["min_group"] = settings.min_group
     crossings = [section.name for section in evidence.sections if section.parts]
-    views = [*found.views, *omitted.views, {"choice": run.choice} if run.choice else {}]
-    results = joined_views(views, crossings)
+    results = joined_views(found.views + omitted.views, crossings)
     return AuditReport(
         results,
         found.findings + omitted.findings,
@@ -95,7 +85,7 @@ def evaluate(evidence: Evidence, run: RunFacts, measures: Sequence[Measure] = ()
         setup=setup | run.setup,
         notes=found.notes + omitted.notes,
         limits=run.limits,
-        advice=run.subject.advice(evidence) | dict(run.advice),
+        advice=dict(run.advice),
         cannot_show=list(run.cannot_show),
         history=run.history,
         record=new_record(run.call, _measured_arrays(evidence, measures)),
@@ -106,27 +96,16 @@ def evaluate(evidence: Evidence, run: RunFacts, measures: Sequence[Measure] = ()
 def core_measure(name: str) -> Measure:
     """Import the core's measure `name` and its rules."""
     run = import_module(f"farm_hf.auditing.measures.{name}").measure
-    if not find_spec(f"farm_hf.report.rules.{name}"):
-        return Measure(name, run, [])
     return Measure(name, run, import_module(f"farm_hf.report.rules.{name}").RULES)
 
 
-def measure_all(evidence: Evidence, measures: Iterable[Any] | None = None) -> Measurements:
+def measure_all(evidence: Evidence, measures: Iterable[Measure]) -> Measurements:
     """Run `measures`, and grade and word their results."""
     findings, views = [], []
     with noting(lambda note: None) as notes:
-        for measure in _in_order(evidence, ()) if measures is None else measures:
-            if not isinstance(measure, Measure):
-                name = measure.__module__.rpartition(".")[2]
-                measure = core_measure(name) if name in MEASURES else Measure(name, measure, [])
+        for measure in measures:
             table = {rules.result: rules for rules in measure.rules}
             for result in measure.run(evidence):
-                if isinstance(result, Details):
-                    views.append(result.fields)
-                    continue
-                if isinstance(result, Finding):
-                    findings.append(result)
-                    continue
                 rules = table[type(result)]
                 views.append(rules.view(result))
                 if finding := rules.finding(measure.name, result):
@@ -135,36 +114,16 @@ def measure_all(evidence: Evidence, measures: Iterable[Any] | None = None) -> Me
 
 
 def _in_order(evidence: Evidence, own: Sequence[Measure]) -> Iterator[Measure]:
-    own = [*own, *_unconverted(evidence)]
     for name in MEASURES:
         yield from (measure for measure in own if measure.before == name)
-        if (evidence.vectors or name not in ON_VECTORS) and _exists(name):
+        if evidence.vectors or name not in ON_VECTORS:
             yield core_measure(name)
 
 
-def _omissions(checks: list) -> Iterator[Measure]:
+def _omissions(checks: list[Check]) -> Measure:
     """The last measure, which asks whether what was left out could change any of `checks`."""
-    if _exists("omissions"):
-        measure = core_measure("omissions")
-        yield replace(measure, run=partial(measure.run, checks=checks))
-
-
-def _exists(name: str) -> bool:
-    return find_spec(f"farm_hf.auditing.measures.{name}") is not None
-
-
-def _unconverted(evidence: Evidence) -> Iterator[Measure]:
-    for part, module, before in (
-        ("constraint", "decisions.target", "gaps"),
-        ("rewards", "rewards.measures", "task_score"),
-        ("terms", "terms.measures", "task_score"),
-        ("fidelity", "terms.agreement", "task_score"),
-        ("controls", "decisions.controls", "trees"),
-        ("searches", "search.measures", "twins"),
-        ("language", "language.measures", "geometry"),
-    ):
-        if getattr(evidence, part, None):
-            yield Measure(part, import_module(f"farm_hf.{module}").measure, [], before)
+    measure = core_measure("omissions")
+    return replace(measure, run=partial(measure.run, checks=checks))
 
 
 def _measured_arrays(evidence: Evidence, measures: Sequence[Measure]) -> Iterator[np.ndarray]:

@@ -13,7 +13,7 @@ from typing import Any
 from huggingface_hub import EvalResult, ModelCardData
 from huggingface_hub.errors import HFValidationError
 from huggingface_hub.utils import validate_repo_id
-from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from ..report.findings import Finding
@@ -32,19 +32,6 @@ class CardKind:
     template: str
     library: str = "transformers"
     task: str = "text-classification"
-
-
-# For each kind of folder: its template, its library and its task on the Hub.
-_KINDS = {
-    "head": ("eraser", "transformers", "feature-extraction"),
-    "encoder": ("eraser", "sentence-transformers", "sentence-similarity"),
-    "classifier": ("classifier", "transformers", "text-classification"),
-    "constrained classifier": ("constrained", "transformers", "text-classification"),
-    "repaired classifier": ("repaired", "transformers", "text-classification"),
-    "repaired encoder": ("repaired", "sentence-transformers", "sentence-similarity"),
-    "reward model": ("reward", "transformers", "text-classification"),
-    "erasing adapter": ("erasing_adapter", "peft", "text-generation"),
-}
 
 
 def hub_name(model: str | None) -> str | None:
@@ -94,7 +81,7 @@ def card_figures(findings: Sequence[Finding]) -> list[list[Any]]:
 
 
 def model_card(
-    kind: CardKind | str,
+    kind: CardKind,
     *,
     attributes: Sequence[str],
     settings: Mapping[str, Any],
@@ -112,8 +99,6 @@ def model_card(
     `audit` is the `quotation` of a report that is no longer at hand. `notes` are warnings,
     `metadata` adds to the front matter, and `facts` go to the template.
     """
-    if isinstance(kind, str):
-        kind = CardKind(kind, f"{_KINDS[kind][0]}.md.jinja", *_KINDS[kind][1:])
     name, library = ("adapter", "peft") if is_adapter else (kind.name, kind.library)
     task, audit = task or kind.task, quotation(report) if report else audit
     extra = {key: value for key, value in (metadata or {}).items() if value is not None}
@@ -163,7 +148,7 @@ def model_card(
 @cache
 def _environment() -> Environment:
     return Environment(
-        loader=ChoiceLoader([PackageLoader("farm_hf", "."), PackageLoader("farm_hf.hub")]),
+        loader=PackageLoader("farm_hf", "."),
         finalize=_plain,
         undefined=StrictUndefined,
         trim_blocks=True,

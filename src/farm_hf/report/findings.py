@@ -1,9 +1,9 @@
 """A graded and worded result. The verdict, the limits, the page and the card read only these."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
-from ..auditing.estimates import Estimate, Paired, Sample
+from ..auditing.estimates import Estimate, Sample
 
 # From the worst news to the best.
 GRADES = ("harm", "warning", "undecided", "good", "unmeasured")
@@ -30,15 +30,6 @@ class Figure:
     beside: str = ""
     name: str | None = None
     group: str | None = None
-
-    @classmethod
-    def of(cls, label: str, after: float, before: float | None = None, **more: Any) -> "Figure":
-        was = None if before is None else Estimate.exact(before)
-        return cls(label, Estimate.exact(after), was, **more)
-
-    @classmethod
-    def paired(cls, label: str, found: Paired, **more: Any) -> "Figure":
-        return cls(label, found.after, found.before, found.change, **more)
 
 
 @dataclass(frozen=True)
@@ -92,6 +83,7 @@ class Finding:
         figures: The first is the one that the headline is about.
         tables: Figures by title, with a row for each `group` and a column for each `label`.
         picture: Figures to draw, with a row for each `group` and a panel for each `label`.
+        curves: Lines to draw among its figures.
         question: What a user with this job asks, for the top of the page.
         gain: It is clearly better than the original.
         cost: It is a harm that a fairer model may be worth.
@@ -110,7 +102,6 @@ class Finding:
     figures: list[Figure] = field(default_factory=list)
     tables: dict[str, list[Figure]] = field(default_factory=dict)
     picture: list[Figure] = field(default_factory=list)
-    curve: list[Any] = field(default_factory=list)
     curves: list[Curve] = field(default_factory=list)
     checks: list[Check] = field(default_factory=list)
     role: Role = "answer"

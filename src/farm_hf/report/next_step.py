@@ -1,46 +1,12 @@
 """What to do about a verdict. The verdict picks the situation, and the job may word the step."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any
 
 from .findings import Finding
 from .verdict import Verdict, is_only_on_usefulness
 from .wording import Words
 
 _ADVICE = Words("report/words/advice.jinja")
-
-
-@dataclass(frozen=True)
-class Subject:
-    """What `RunFacts` took before it took the job's advice."""
-
-    kind: str = "given"
-    label: str | None = None
-    kept: bool = False
-    can_keep: bool = True
-    gentler: str | None = "--strength auto"
-    by_budget: bool = False
-    firmer: str | None = None
-
-    def as_codebook(self) -> "Subject":
-        return replace(self, gentler="more --codes", firmer="take fewer --codes")
-
-    def advice(self, evidence: Any) -> dict[str, str]:
-        folders = {"trained": "training", "constrained": "decisions", "reward": "rewards"}
-        if self.kind == "eraser":
-            return Words("erasure/advice.jinja").sentences(
-                label=self.label,
-                has_task=bool(evidence.decided),
-                is_kept=self.kept,
-                can_keep=self.can_keep,
-                method="codebook" if self.firmer else "weave",
-                strength=1 if self.gentler else 0,
-                is_chosen=self.by_budget,
-            )
-        if self.kind == "repaired" or getattr(evidence, "terms", None):
-            return Words("terms/advice.jinja").sentences(is_repaired=self.kind == "repaired")
-        return Words(f"{folders.get(self.kind, 'cli')}/advice.jinja").sentences()
 
 
 def next_step(verdict: Verdict, advice: Mapping[str, str]) -> str:

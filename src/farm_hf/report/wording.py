@@ -101,10 +101,6 @@ def groups_of(attribute: str) -> str:
     return "groups" if attribute == "groups" else f"groups of {attribute}"
 
 
-def sentences(*parts: str) -> str:
-    return " ".join(part for part in parts if part)
-
-
 def capitalised(text: str) -> str:
     return text[:1].upper() + text[1:]
 
