@@ -28,7 +28,8 @@ def found(report):
 
 
 @pytest.mark.slow
-def test_noise_is_not_called_leakage(rng):
+def test_noise_is_not_called_leakage(rng, only):
+    only("leakage")
     report = audit(rng.normal(size=(1200, 4)), rng.integers(2, size=1200))
     leak = found(report).after.leakage
     assert not leak.detected and leak.chance == 0.5 and len(leak.probes) == 8
@@ -38,7 +39,8 @@ def test_noise_is_not_called_leakage(rng):
 
 @pytest.mark.parametrize("hiding", ["shrunk", "xor", "spread", "mirrored", "clusters"])
 @pytest.mark.slow
-def test_hidden_attributes_are_found_as_well_as_by_scikit_learn(rng, hiding):
+def test_hidden_attributes_are_found_as_well_as_by_scikit_learn(rng, only, hiding):
+    only("leakage", with_mdl=True)
     x, g = rng.normal(size=(600, 6)), rng.integers(2, size=600)
     if hiding == "shrunk":
         x[:, 0] = g * 1e-4
@@ -61,7 +63,8 @@ def test_hidden_attributes_are_found_as_well_as_by_scikit_learn(rng, hiding):
 
 
 @pytest.mark.slow
-def test_a_rare_group_leaks_though_accuracy_is_near_the_majority_rate(rng, quick):
+def test_a_rare_group_leaks_though_accuracy_is_near_the_majority_rate(rng, only):
+    only("leakage", probes=["linear"])
     g = rng.random(3000) < 0.1
     x = rng.normal(size=(3000, 5)) + np.outer(g, [1.47, 0, 0, 0, 0])  # an AUC of 0.85
     leak = found(audit(x, g)).after.leakage
@@ -70,7 +73,8 @@ def test_a_rare_group_leaks_though_accuracy_is_near_the_majority_rate(rng, quick
 
 
 @pytest.mark.slow
-def test_a_probe_far_below_chance_is_leakage(rng, quick):
+def test_a_probe_far_below_chance_is_leakage(rng, only):
+    only("leakage", probes=["linear"])
     g, test = rng.integers(2, size=600), np.arange(600) >= 400
     x = rng.normal(size=(600, 3)) + 5 * (g ^ test)[:, None]
     leak = found(audit_on(test, x, g)).after.leakage
@@ -89,13 +93,14 @@ def test_mdl_of_random_labels(rng, share):
 
 
 @pytest.mark.slow
-def test_repeated_rows_and_authors_stay_on_one_side(rng, quick):
+def test_repeated_rows_and_authors_stay_on_one_side(rng, only):
+    only("leakage", "geometry", probes=["rbf_kernel"], with_mdl=True)
     x, g = rng.normal(size=(300, 20)), rng.integers(2, size=300)
     repeated = found(audit(np.tile(x, (4, 1)), np.tile(g, 4))).after
     assert repeated.leakage.balanced_accuracy < 0.66 and repeated.mdl.compression < 1.05
     alike = np.tile(x, (4, 1)) + 0.01 * rng.normal(size=(1200, 20))
     unmarked = audit(alike, np.tile(g, 4))
-    assert found(unmarked).after.leakage.balanced_accuracy > 0.66
+    assert found(unmarked).after.leakage.balanced_accuracy > 0.9
     assert any("near copies" in note and "--split-by" in note for note in unmarked.notes)
     by_author = audit(alike, np.tile(g, 4), split_by=np.tile(np.arange(300), 4))
     assert found(by_author).after.leakage.balanced_accuracy < 0.66
@@ -106,7 +111,8 @@ def test_repeated_rows_and_authors_stay_on_one_side(rng, quick):
 
 
 @pytest.mark.slow
-def test_intersections_and_the_label_are_audited(rng, quick):
+def test_intersections_and_the_label_are_audited(rng, only):
+    only("leakage", probes=["linear", "quadratic"])
     a, b = rng.integers(2, size=(2, 900))
     report = audit(rng.normal(size=(900, 3)) + 4 * (a ^ b)[:, None], {"a": a, "b": b}, labels=a)
     probes = report.attributes["b"].after.leakage.probes
@@ -118,7 +124,8 @@ def test_intersections_and_the_label_are_audited(rng, quick):
     assert report.attributes["a"].label_leakage == 1 and report.attributes["b"].label_leakage < 0.6
 
 
-def test_odd_groups(rng, quick):
+def test_odd_groups(rng, only):
+    only("leakage", probes=["linear"])
     groups = ["F", "f", " f ", "f", "m", "m", None, np.nan, pd.NA, ""] * 30 + ["alone"]
     report = audit(rng.normal(size=(301, 3)), groups)
     assert found(report).groups == {"alone": 1, "f": 120, "m": 60}
@@ -131,7 +138,8 @@ def test_odd_groups(rng, quick):
 
 
 @pytest.mark.slow
-def test_continuous_attribute_and_regression(rng, quick):
+def test_continuous_attribute_and_regression(rng, only):
+    only("leakage", "task_score", probes=["linear"])
     x = rng.normal(size=(900, 4))
     report = audit(x, 40 + 9 * x[:, 0], labels=x[:, 1], continuous=True, regression=True)
     assert found(report).after.leakage.r2 > 0.8 and found(report).after.leakage.chance == 0.25
@@ -139,14 +147,16 @@ def test_continuous_attribute_and_regression(rng, quick):
 
 
 @pytest.mark.slow
-def test_collapsed_vectors_and_constant_predictions_are_not_praised(blobs, quick):
+def test_collapsed_vectors_and_constant_predictions_are_not_praised(blobs, only):
+    only("skill", "geometry")
     x, groups, labels = (part[:400] for part in blobs)
     report = audit(np.ones_like(x), groups, labels, original=x)
     assert "always gives the same answer" in str(report)
     assert report.usefulness.effective_rank_after == 0 and report.usefulness.neighbours_kept < 0.2
 
 
-def test_subsampling_is_stated(blobs, monkeypatch):
+def test_subsampling_is_stated(blobs, only, monkeypatch):
+    only("leakage", probes=["rbf_kernel"])
     monkeypatch.setitem(PROBES, "rbf_kernel", replace(PROBES["rbf_kernel"], most_rows=200))
     monkeypatch.setattr(rows, "MAX_TEST_ROWS", 100)
     report = audit(blobs[0][:600], blobs[1][:600])
@@ -184,8 +194,8 @@ NAMES = ["<script>document.title='run'</script>", "$\\oops{$", "=1+1", "_a|b\nc"
 
 @pytest.fixture(scope="module")
 def full_report(blobs):
-    x, _, labels = (part[:400] for part in blobs)
-    groups = pd.Series(np.resize(NAMES, 400), name="<b>$\\x$")
+    x, _, labels = (part[:200] for part in blobs)
+    groups = pd.Series(np.resize(NAMES, 200), name="<b>$\\x$")
     report = audit(x[:, 3:], groups, labels, original=x, setup={"method": "<i>mine"})
     report.history = {"loss": [3.0, 2.0]}
     return report

@@ -107,7 +107,8 @@ def test_other_names_for_the_classes_are_an_error(labels, predictions):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("where", ["group", "intersection", "label"])
-def test_a_leak_that_the_verdict_finds_fails_the_gate(rng, quick, where):
+def test_a_leak_that_the_verdict_finds_fails_the_gate(rng, only, where):
+    only("leakage", probes=["linear", "quadratic"])
     x, (g, a) = rng.normal(size=(1500, 3)), coins(rng, 2, 1500)
     if where == "group":
         g[:27] = 2
@@ -125,7 +126,8 @@ def test_a_leak_that_the_verdict_finds_fails_the_gate(rng, quick, where):
 
 
 @pytest.mark.slow
-def test_leakage_that_grew_or_hardly_fell_is_in_the_headline(rng, quick):
+def test_leakage_that_grew_or_hardly_fell_is_in_the_headline(rng, only):
+    only("leakage", probes=["linear"])
     noise, (g, a) = rng.normal(size=(900, 3)), coins(rng, 2, 900)
     first = np.eye(3)[0]
     moved = audit(noise + 8 * a[:, None] * first, {"g": g, "a": a}, original=noise + 8 * g[:, None])
@@ -160,8 +162,9 @@ def test_a_gap_that_shrank_by_levelling_down_names_who_got_worse(rng):
 
 
 @pytest.mark.slow
-def test_a_gain_that_only_a_linear_model_has_is_said_to_be_so(rng, quick):
+def test_a_gain_that_only_a_linear_model_has_is_said_to_be_so(rng, only):
     """The erased vectors keep the group in the sign of a product."""
+    only("gaps", "task_score", "trees")
     labels = rng.integers(2, size=3000)
     groups, sign = with_errors(rng, labels, 0.2), rng.choice([-1, 1], 3000)
     signal, told = rng.normal(size=3000) + 1.5 * labels, 2 * groups - 1
@@ -191,7 +194,8 @@ def test_a_rate_without_rows_fails_unless_it_is_set_aside(rng):
     assert not audit(None, groups, labels, labels, min_group=1).failures(max_gap=0.1)
 
 
-def test_intersections_of_110_groups_are_audited(rng):
+def test_intersections_of_110_groups_are_audited(rng, only):
+    only("gaps")
     first, second, labels = (rng.integers(count, size=22_000) for count in (11, 10, 2))
     predictions = with_errors(rng, labels, 0.4 * ((first + second) % 2))
     report = audit(None, {"a": first, "b": second}, labels, predictions)
@@ -258,7 +262,8 @@ def test_one_budget_decides_the_headline_and_the_gate(rng):
 
 
 @pytest.mark.slow
-def test_equal_rows_of_a_table_are_not_one_source(rng, quick):
+def test_equal_rows_of_a_table_are_not_one_source(rng, only):
+    only("leakage", probes=["linear"])
     report = audit(rng.integers(3, size=(3000, 3)).astype(float), rng.integers(2, size=3000))
     assert report.attributes["groups"].after.leakage.noise_floor < 0.56
     assert report.headline.startswith("Nothing was found")
@@ -274,7 +279,8 @@ def test_a_search_that_ranks_nothing_or_has_one_query(rng):
 
 
 @pytest.mark.slow
-def test_packed_bits(rng, quick):
+def test_packed_bits(rng, only):
+    only("leakage", probes=["linear"])
     bits, groups = rng.integers(2, size=(600, 32)), rng.integers(2, size=600)
     bits[:, 7] = groups
     packed = np.packbits(bits, axis=1)
@@ -296,7 +302,8 @@ def test_the_page_renders_commands_and_has_no_negative_zero(rng, tmp_path):
 
 
 @pytest.mark.parametrize("name", list(gate.BROKEN_DECISIONS))
-def test_the_benchmarks_models_fail_for_their_fault_and_not_for_want_of_rows(name):
+def test_the_benchmarks_models_fail_for_their_fault_and_not_for_want_of_rows(only, name):
+    only("skill", "gaps", "finer_groups", "task_score", "recall", "false_positives", "impact")
     make, ample = gate.BROKEN_DECISIONS[name], gate.Setting(cell_rows=300, limit=0.2, excess=0.1)
     ample = replace(ample, cell_rows=100) if "110" in name else ample
     broken = gate.trial(make, 0, ample)

@@ -162,7 +162,8 @@ def test_blanks_in_a_regression(rng):
         assert (not report.failures(max_loss=0.05)) == passes
 
 
-def test_a_stand_in_accounts_for_rows_without_a_label(rng, quick):
+def test_a_stand_in_accounts_for_rows_without_a_label(rng, only):
+    only("gaps")
     groups, labels = rng.integers(2, size=(2, 1_500))
     x, known = rng.normal(size=(1_500, 2)) + 5 * labels[:, None], rng.random(1_500) < 0.7
     report = audit(x, groups, np.where(known, labels, None))
@@ -194,7 +195,8 @@ def test_a_group_without_a_row_that_counts(sound):
     assert "the group 2" in weightless.failures(max_gap=0.1)[0]
 
 
-def test_an_intersection_that_is_too_large_to_audit(sound, rng):
+def test_an_intersection_that_is_too_large_to_audit(sound, rng, only):
+    only("gaps")
     sound["groups"] = dict(zip("ab", rng.integers(25, size=(2, ROWS)), strict=True))
     assert judge(audit(None, **sound).findings, {"max_gap": 0.5}).case == "limit_left_out"
     assert not audit(None, **sound, allow_missing="intersections").failures(max_gap=0.5)
@@ -205,7 +207,8 @@ def test_an_unknown_kind_is_refused(sound):
         audit(None, **sound, allow_missing="labels, rows")
 
 
-def test_leakage_allows_for_rows_without_a_group(rng, quick):
+def test_leakage_allows_for_rows_without_a_group(rng, only):
+    only("leakage", probes=["linear"])
     x, groups = rng.normal(size=(3_000, 2)), rng.integers(2, size=3_000)
     for blanks, failing in ((10, []), (900, ["left_out"])):
         report = audit(x, np.where(np.arange(3_000) < blanks, None, groups))

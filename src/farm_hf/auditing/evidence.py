@@ -1,4 +1,4 @@
-"""What the measures are given: test rows, and what the models made of them."""
+"""The input of the measures: test rows, and the models' outputs for them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -15,9 +15,7 @@ from ..data.omissions import Omission
 from ..data.splits import are_shared, few_values, hold_out, strata_to_split, value_codes
 from ..data.tasks import Task
 from ..data.tasks.data import Data
-from ..data.vectors import Vectors
 from ..errors import InputError
-from ..search.judgements import Judgements
 
 _PROBE_TEST_SHARE = 1 / 3
 # An intersection of more groups than this is not audited, and counts as left out.
@@ -53,31 +51,6 @@ class AuditSettings:
 
 
 @dataclass(frozen=True)
-class SearchSide:
-    """An index and its queries as one model encodes them. `twins` are its reworded documents."""
-
-    queries: np.ndarray
-    documents: Vectors
-    twins: Vectors | None = None
-
-
-@dataclass(frozen=True)
-class SearchRun:
-    """`sides` are after and then before. `similarity` names one of `SIMILARITIES`.
-
-    `attributes` are those of the documents. `own_queries` says that the queries are spans of them.
-    """
-
-    sides: list[SearchSide]
-    judgements: Judgements
-    query_ids: list[str]
-    attributes: list[Attribute] = field(default_factory=list)
-    top: int = 50
-    similarity: str = "cosine"
-    own_queries: bool = False
-
-
-@dataclass(frozen=True)
 class Section:
     """An attribute, the intersection of its `parts`, or the finer groups of its one part."""
 
@@ -97,12 +70,11 @@ class Evidence:
         data: The test rows. Its task holds the predictions, after and then before.
         vectors: The same rows after and then before. `twins` are those of their reworded texts.
         encoder_vectors: The same rows in the layer below the protected one.
-        probe_test: The user's own choice of the probes' test rows.
+        probe_test: The probes' test rows, if they are not to be drawn at random.
         omissions: What the job was given and left out before the audit.
         stand_in: Whether the predictions are those of a linear model of ours.
         has_own_scores: Whether the model gives scores that a job's own measures judge.
         by_trees: The task with the predictions of boosted trees in their place.
-        searches: The user's queries and, if none of them is judged, spans of the documents.
     """
 
     settings: AuditSettings
@@ -115,7 +87,6 @@ class Evidence:
     stand_in: bool = False
     has_own_scores: bool = False
     by_trees: Task | None = None
-    searches: list[SearchRun] = field(default_factory=list)
 
     @property
     def decided(self) -> tuple[Data, Task] | None:

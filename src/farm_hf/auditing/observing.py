@@ -46,10 +46,6 @@ def training_rows(task: Task, candidates: np.ndarray, seed: int) -> np.ndarray:
     return np.random.default_rng(seed).permutation(labelled)[:MOST_TRAINING_ROWS]
 
 
-class Lessons(TrainingSet):
-    rows = staticmethod(training_rows)
-
-
 def observe(
     data: Data,
     vectors: list[np.ndarray],
