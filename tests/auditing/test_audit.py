@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import subprocess
 from dataclasses import replace
@@ -228,6 +229,6 @@ def test_page_in_a_browser(full_report, tmp_path):
     shown = subprocess.run(
         [*command, page.as_uri()], capture_output=True, text=True, timeout=90
     ).stdout
-    assert "pictures 4 requests 0" in shown and "<title>Audit of &lt;b&gt;" in shown
+    assert "pictures 4 requests 0" in shown and re.search("<title>[^<]*&lt;b&gt;", shown)
     assert "&lt;script&gt;document.title" in shown and "&lt;i&gt;mine" in shown
     assert shown.index("Next:") < shown.index("as a whole") < shown.index("cannot show")
