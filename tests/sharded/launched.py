@@ -14,6 +14,7 @@ from transformers import AutoModelForSequenceClassification
 
 from farm_hf import BertForFaRMClassification, BertForFaRMConfig, InputError
 
+from ..conftest import quick_audits
 from ..rewards.rewarding import trained_on
 from ..tiny import make_classifier, make_config, make_pairs, make_rows, make_trainer
 
@@ -69,7 +70,8 @@ def new_trainer(case, model, folder, batch, accumulation, **options):
 
 
 def figures(trainer):
-    metrics, report = trainer.evaluate(NEW_ROWS), trainer.audit(NEW_ROWS)
+    with quick_audits():
+        metrics, report = trainer.evaluate(NEW_ROWS), trainer.audit(NEW_ROWS)
     return {
         "encoded": trainer.encode(NEW_ROWS).tolist(),
         "gaps": [entry["rate_gap"] for entry in trainer.state.log_history if "rate_gap" in entry],
@@ -116,7 +118,8 @@ def run_rewards(folder, batch, accumulation, **options):
     options |= {"per_device_train_batch_size": batch, "gradient_accumulation_steps": accumulation}
     start, pairs = str(folder / "start"), Dataset.from_list(make_pairs(81, seed=1))
     trainer = trained_on(folder / "run", make_pairs(64), start, **options)
-    report = trainer.audit(pairs)
+    with quick_audits():
+        report = trainer.audit(pairs)
     trainer.save_model(folder / "saved")
     return [trainer.evaluate(pairs)["eval_reward_gap"], report.usefulness.task_after.value]
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from peft import PeftModel
+from safetensors.torch import load_file
 from transformers import AutoModelForSequenceClassification
 
 from ..conftest import run_python, run_two_processes
@@ -60,6 +61,12 @@ def test_the_updates_and_figures_are_those_of_one_large_batch(sharded, case, tmp
     for name, expected in figures(one).items():
         for process in (0, 1):
             np.testing.assert_allclose(found(sharded, case, process)[name], expected, atol=2e-4)
+
+
+def test_an_adapter_has_its_frozen_pooler_whole(sharded):
+    saved = load_file(sharded / "lora" / "saved" / "adapter_model.safetensors")
+    pooler = loaded(sharded, "lora", "start").bert.pooler.dense.weight
+    assert torch.equal(saved["base_model.model.bert.pooler.dense.weight"], pooler)
 
 
 def test_a_reward_model_trains_as_in_one_process(sharded, tmp_path):

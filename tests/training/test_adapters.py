@@ -81,7 +81,8 @@ def test_a_quantised_base_is_quantised_again(tmp_path):
     [(BertForFaRMClassification, "bert"), (FaRMForSequenceClassification, "roberta")],
 )
 def test_lora_under_a_narrow_layer_is_saved_whole(tmp_path, cls, kind):
-    name, out = save_base(tmp_path / "base", kind), tmp_path / "out"
+    out = tmp_path / "out"
+    name = save_base(out / "base", kind)  # a folder of the user's, which has to stay
     model = lora(cls.from_encoder(name, **LABELS))
     expected = saved(out, model)
     run_card(out)

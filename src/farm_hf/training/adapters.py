@@ -63,9 +63,8 @@ def complete_adapter(model: Any, top_layers: dict[str, Tensor], folder: Path) ->
     if (folder / _WEIGHTS).exists():  # FSDP may have saved shards alone
         weights = top_layers | load_file(folder / _WEIGHTS)
         save_file(weights, folder / _WEIGHTS, metadata={"format": "pt"})
-    config = bare(model).config
-    (folder / "base").mkdir(exist_ok=True)
-    config.to_json_file(folder / "base" / "config.json")
+    (folder / "base_config").mkdir(exist_ok=True)
+    bare(model).config.to_json_file(folder / "base_config" / "config.json")
 
 
 def set_adapter_apart(model: Any, accelerator: Accelerator, folder: Path) -> None:
@@ -79,7 +78,6 @@ def set_adapter_apart(model: Any, accelerator: Accelerator, folder: Path) -> Non
     for name in (_CONFIG, _WEIGHTS):
         shutil.move(folder / name, folder / "adapter" / name)
     if is_saved_merged(model, accelerator):
-        shutil.rmtree(folder / "base")
         merged_copy(model, accelerator).save_pretrained(folder)
 
 
