@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..auditing.probed_groups import probe_ready
-from ..auditing.probes import PROBES, QUICK_PROBES
+from ..auditing.probes import PROBES, quick_probes
 from ..auditing.probes.scoring import Probing
 from ..auditing.statistics.summary_gaps import summary_gaps
 from ..data.attributes import Attribute
@@ -69,8 +69,7 @@ def _quick_leakage(
     if ready.sum() < 2:
         return {}
     probing = Probing.of(attribute.keep_groups(ready), test, clusters, seed)
-    probes = {name: probe for name, probe in PROBES.items() if name in QUICK_PROBES}
-    leak = probing.score(probing.posteriors(x, probes))[0][0]
+    leak = probing.score(probing.posteriors(x, quick_probes(PROBES)))[0][0]
     return {
         "leakage": leak.balanced_accuracy,
         "chance": leak.chance,
