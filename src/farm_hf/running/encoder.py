@@ -39,7 +39,7 @@ class Encoder(Runner):
     ) -> None:
         self.name = model if isinstance(model, str) else None
         if self.name is not None:
-            require_encoder(self.name)
+            require_kind(self.name, "encoder", "eraser")
             model = load_sentence_model(self.name, device, trust_remote_code, without).float()
         limit = model.max_seq_length and min(model.max_seq_length, NO_LIMIT)
         super().__init__(model, limit, half=half, progress=progress)
@@ -92,7 +92,3 @@ class Encoder(Runner):
             rounded = self.forward(TRIAL_TEXTS).vectors
         spread = np.linalg.norm(exact - exact.mean(0))
         return bool(np.linalg.norm(rounded - exact) <= _MOST_ROUNDING * spread)
-
-
-def require_encoder(name: str) -> None:
-    require_kind(name, "encoder", "eraser")
