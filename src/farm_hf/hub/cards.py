@@ -19,6 +19,7 @@ from markupsafe import Markup
 from ..report.findings import Finding
 from ..report.page import cannot_show
 from ..report.report import AuditReport
+from ..report.wording import probe_title
 
 
 @dataclass(frozen=True)
@@ -57,10 +58,13 @@ def public_name(model: str) -> str:
 
 def quotation(report: AuditReport) -> dict[str, Any]:
     """Return what a card quotes of a report, in JSON types."""
+    leakages = filter(None, (each.after.leakage for each in report.attributes.values()))
+    probes = dict.fromkeys(name for leakage in leakages for name in leakage.probes)
     return {
         "verdict": [report.headline, *report.verdict],
         "rows": report.rows.get("audited"),
         "held_out": report.held_out,
+        "probes": [probe_title(name) for name in probes],
         "figures": card_figures(report.findings),
     }
 
