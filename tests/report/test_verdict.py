@@ -42,6 +42,7 @@ def finding(grade, headline="It is so", summary="", topic="gap", **more):
         (((0.8, 0.8), (0.8, 0.99)), "trade_off", "warning", "task_score", "weaker"),
         (((0.9, 0.9), (0.8, 0.99), 40), "undecided", "undecided", "gaps", "more_rows"),
         (((0.8, 0.99), (0.8, 0.99)), "no_gain", "warning", "gaps", "stronger"),
+        (((0.9, 0.9), (0.9, 0.9)), "no_gap", "warning", "gaps", "no_gap"),
     ],
 )
 def test_the_worst_news_comes_first_and_a_next_step_last(given, case, grade, worst, situation):
@@ -93,6 +94,18 @@ def test_a_small_group_that_is_always_flagged_is_the_headline():
 def test_a_clear_warning_leads_the_headline_even_if_the_rest_is_undecided():
     clear = finding("warning", "West is treated differently", role="caveat")
     assert judge([finding("undecided"), clear], {}).headline.startswith(clear.headline)
+
+
+def test_no_gap_to_close_leads_unless_there_is_a_harm_or_a_gain():
+    def judged(grade, **more):
+        leakage = finding(grade, "It can be read", topic="leakage", **more)
+        return judge([*predicted((0.9, 0.9), (0.9, 0.9)).findings, leakage], {})
+
+    unchanged = judged("warning")
+    assert unchanged.case == "no_gap" and "read" not in unchanged.headline
+    assert next_step(unchanged, {"no_gap": "stop.", "stronger": "go on."}) == "stop."
+    assert judged("harm").case == "harm" and judged("good", gain=True).case == "hides_more"
+    assert judge(predicted((0.9, 0.9), (0.9, 0.9), 40).findings, {}).case == "undecided"
 
 
 def test_the_first_screen_has_four_boxes_and_says_nothing_twice():

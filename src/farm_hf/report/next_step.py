@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from .findings import Finding
-from .verdict import Verdict, is_only_on_usefulness
+from .verdict import Verdict, had_no_gap, is_only_on_usefulness
 from .wording import Words
 
 _ADVICE = Words("report/words/advice.jinja")
@@ -58,7 +58,9 @@ def situations(verdict: Verdict) -> list[str]:
         return [f"{causes[0].measure}_warning", "no_original", *_repair(answers)]
     if ("usefulness", "unmeasured") in graded and ("usefulness", "good") not in graded:
         return ["no_usefulness"]
-    return ["stronger", done] if _wants_more(answers) else [done]
+    if not _wants_more(answers):
+        return [done]
+    return ["no_gap", "stronger"] if had_no_gap(answers) else ["stronger", done]
 
 
 def _after_harm(verdict: Verdict) -> list[str]:

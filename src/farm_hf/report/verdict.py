@@ -192,6 +192,8 @@ def _decision(answers: list[Finding], has_original: bool) -> Decision:
         if is_only_on_usefulness(answers):
             return Decision("only_usefulness", worst.grade, worst)
         return _qualified("nothing_found", worst.grade, answers)
+    if not gains and had_no_gap(answers):
+        return _qualified("no_gap", "warning", answers)
     if not gains:
         return _qualified("no_gain", "warning", answers, {"gap", "leakage"})
     topic = "gap" if "gap" in gains else "leakage"
@@ -205,6 +207,12 @@ def _decision(answers: list[Finding], has_original: bool) -> Decision:
 
 def is_only_on_usefulness(answers: list[Finding]) -> bool:
     return all(answer.topic == "usefulness" for answer in answers)
+
+
+def had_no_gap(answers: list[Finding]) -> bool:
+    """Whether every answer on gaps says that the original had none."""
+    cases = {each.case for each in answers if each.topic == "gap" and each.role == "answer"}
+    return cases == {"no_gap_to_close"}
 
 
 def _against_gain(answers: list[Finding]) -> list[Finding]:

@@ -19,7 +19,7 @@ from ..findings import Check
 from ..grading import Rule, Rules
 from ..view import of_attribute
 from ..wording import Words
-from .shared import gap_rules
+from .shared import WIDE, gap_rules
 
 WORDS = Words("report/words/gaps.jinja")
 # A gap in error rates that is clearly this large is a harm, however few rows the group has.
@@ -59,9 +59,17 @@ def _is_news(r: RateGap) -> bool:
     return r.scope.is_news(r.gap) or (r.gap.low > 0 and r.trend > 0)
 
 
+def _had_no_gap(r: RateGap) -> bool:
+    """Whether chance explains the original's gap and the new one, on rows enough to tell."""
+    if r.widest_before is None or not r.covers_most:
+        return False
+    return r.widest_before.estimate.value <= r.shuffled and r.gap.low <= 0 and r.gap.high <= WIDE
+
+
 _RATE_GAP = [
     Rule("grew", "harm", lambda r: r.trend > 0 and _is_news(r)),
     Rule("far_apart", "harm", lambda r: r.trend >= 0 and _is_harm(r.telling, r.scope)),
+    Rule("no_gap_to_close", "good", _had_no_gap),
     Rule(
         "shrank_for_few",
         "undecided",
