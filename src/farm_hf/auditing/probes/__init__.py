@@ -18,7 +18,6 @@ PROBES = {
     "boosted_trees": Probe(trees.boosted, most_rows=20_000),
     "length": Probe(trees.length, is_quick=True),
 }
-QUICK_PROBES = ("linear", "quadratic", "nearest_neighbours", "length")
 
 
 def quick_probes(probes: Mapping[str, Probe]) -> dict[str, Probe]:
