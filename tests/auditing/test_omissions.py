@@ -92,12 +92,14 @@ def test_a_few_blanks_fail_nothing_and_are_listed(sound):
 
 @pytest.mark.parametrize("column", ["labels", "groups", "predictions"])
 def test_errors_cannot_hide_behind_blanks(sound, rng, column):
-    spoiled = (sound["groups"] == 1) & (rng.random(ROWS) < 0.15)
+    spoiled = (sound["groups"] == 1) & (rng.random(ROWS) < 0.2)
     sound["predictions"] = np.where(spoiled, 1 - sound["labels"], sound["predictions"])
     report = audit(None, **blanked(sound, column, spoiled))
     assert "left_out" in {each.kind for each in judge(report.findings, {"max_gap": 0.1}).failures}
     assert report.failures(max_loss=0.05)
-    assert (case_of(report) == "unknown_differ") == (column == "groups")
+    cases = {"labels": "uneven", "groups": "unknown_differ", "predictions": "unanswered"}
+    assert case_of(report) == cases[column]
+    assert judge(report.findings, {}).grade in ("warning", "harm")
 
 
 @pytest.mark.parametrize("limit", ["max_gap", "max_fpr_gap", "min_impact_ratio"])

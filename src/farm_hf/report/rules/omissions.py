@@ -25,6 +25,15 @@ def _is_unanswered(result: Omissions) -> bool:
     return any(each.source == "model" and _hits_a_group(each) for each in result.unaccepted)
 
 
+def _is_uneven(result: Omissions) -> bool:
+    """Whether one group clearly lacks more than the rows as a whole do."""
+    return any(
+        each.most.share.low > each.rows / result.audited + _LARGE_SHARE
+        for each in result.unaccepted
+        if each.most and each.rows
+    )
+
+
 def _is_large(result: Omissions) -> bool:
     return any(
         each.rows is None or each.rows > _LARGE_SHARE * result.audited or _hits_a_group(each)
@@ -67,6 +76,7 @@ def _view(result: Omissions) -> dict[str, Any]:
 _ROWS = [
     Rule("unanswered", "harm", _is_unanswered, role="caveat"),
     Rule("unknown_differ", "warning", lambda r: r.unknown_gap, role="caveat"),
+    Rule("uneven", "warning", _is_uneven, role="caveat"),
     Rule("large", "undecided", _is_large, role="caveat"),
     Rule("listed", "unmeasured", lambda r: r.omitted, role="detail"),
 ]
