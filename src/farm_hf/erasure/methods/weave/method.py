@@ -24,6 +24,8 @@ from .neighbours import neighbour_terms
 from .network import Network
 
 _EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 22, 250, 1000
+# With a kept label and few rows, half the batch hides and keeps as much in 60% of the time.
+_BATCH, _BATCHES_IN_EPOCH = 768, 8
 # Mixing hides 4 points on GloVe. The neighbour term, of weight 1, keeps 3 points of neighbours.
 _MIXING_WEIGHT = 15.0
 # Holding rows in place keeps 11 points of neighbours on GAP, and 6 of word similarity.
@@ -45,7 +47,7 @@ class Weave(Method):
     partition: str = "n"
     eps_sq: float = 0.5
     epochs: int | None = None
-    batch_size: int = 768
+    batch_size: int | None = None
     learning_rate: float = 5e-3
 
     def fit(self, job: Job) -> Fitted:
@@ -67,7 +69,8 @@ class Weave(Method):
             job.generator,
             rows.sampling_weights(),
         )
-        size = min(n, max(self.batch_size, 2))
+        usual = int(np.clip(n // _BATCHES_IN_EPOCH, _BATCH // 2, _BATCH)) if job.task else _BATCH
+        size = min(n, max(self.batch_size or usual, 2))
         steps = int(np.clip(_EPOCHS * n / size, min(_FEWEST_STEPS, 20 + n // 2), _MOST_STEPS))
         steps = math.ceil(job.effort * (self.epochs * -(-n // size) if self.epochs else steps))
         weight = self.strength * partition_weight(self.partition, len(groups))
