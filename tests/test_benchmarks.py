@@ -11,7 +11,7 @@ from benchmarks import data, real_sets, recipes, render
 from benchmarks.__main__ import main
 from benchmarks.results import Store
 from benchmarks.top_layer import TopLayer, lower_states
-from benchmarks.unpadded import Unpadded
+from benchmarks.unpadded import unpadded
 from farm_hf import FaRMEraser, audit
 
 from .conftest import ROOT
@@ -143,6 +143,6 @@ def test_the_unpadded_bert_has_the_stock_ones_gradients():
     model = make_classifier(num_hidden_layers=2).double()
     batch = make_tokenizer()(["she was very good", "bad"], padding=True, return_tensors="pt")
     expected = torch.autograd.grad(model(**batch).logits.sum(), list(model.parameters()))
-    model.bert = Unpadded(model.bert)
-    found = torch.autograd.grad(model(**batch).logits.sum(), list(model.parameters()))
+    with unpadded(model.bert):
+        found = torch.autograd.grad(model(**batch).logits.sum(), list(model.parameters()))
     torch.testing.assert_close(found, expected)

@@ -60,7 +60,8 @@ def test_each_public_name_has_an_example_that_runs(
 def test_the_eraser_does_not_load_peft(python):
     code = (
         "import sys, numpy as np, farm_hf\n"
-        "farm_hf.FaRMEraser('linear').fit(np.eye(4), [0, 1, 0, 1]).save_pretrained('out')\n"
+        "x = np.random.default_rng(0).normal(size=(40, 4))\n"
+        "farm_hf.FaRMEraser('linear').fit(x, x[:, 0] > 0).save_pretrained('out')\n"
         "farm_hf.FaRMEraser.from_pretrained('out').transform(np.eye(4))\n"
         "print('peft' in sys.modules)"
     )

@@ -124,6 +124,10 @@ def make_rows(count, seed=0):
     return [row | dict(tokenizer(row["text"])) for row in make_sentences(count, seed)]
 
 
+# Arguments that put the penalty on a stock model's weights as they are.
+WIDE = {"farm_narrow_width": None, "farm_lambda": 2.5}
+
+
 def make_trainer(folder, model, rows, trainer=None, cls=None, **options):
     """SGD without clipping, rows in order: any error of scale shows in the weights."""
     from farm_hf import FaRMTrainer, FaRMTrainingArguments

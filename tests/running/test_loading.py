@@ -38,9 +38,7 @@ LOADERS = {
     "classifier": (AutoModelForSequenceClassification, "bert", load_classifier),
     "encoder": (AutoModel, "bert", Encoder),
     "language model": (AutoModelForCausalLM, "gpt2", load_language_model),
-    "narrow": (AutoModelForMaskedLM, "bert", lambda name: load_new_classifier(name, True)),
-    "any narrow": (AutoModelForMaskedLM, "roberta", lambda name: load_new_classifier(name, True)),
-    "wide": (AutoModelForMaskedLM, "bert", lambda name: load_new_classifier(name, False)),
+    "new classifier": (AutoModelForMaskedLM, "bert", load_new_classifier),
 }
 
 
@@ -163,7 +161,7 @@ def test_layers_above_the_pooling_are_run_or_refused(tmp_path):
     model = sentence_model(Dense(16, 8))
     np.testing.assert_allclose(Encoder("model")(TEXTS).vectors, model.encode(TEXTS), atol=1e-5)
     with pytest.raises(InputError, match="'Dense'"):
-        load_new_classifier("model", narrow=True)
+        load_new_classifier("model")
     sentence_model(Dense(16, 8), name="pickled", safe_serialization=False)
     with pytest.raises(InputError, match=r"2_Dense/pytorch_model\.bin"):
         Encoder("pickled")

@@ -16,10 +16,11 @@ from farm_hf import BertForFaRMClassification, BertForFaRMConfig, InputError
 
 from ..conftest import quick_audits
 from ..rewards.rewarding import trained_on
-from ..tiny import make_classifier, make_config, make_pairs, make_rows, make_trainer
+from ..tiny import WIDE, make_classifier, make_config, make_pairs, make_rows, make_trainer
 
 ROWS, NEW_ROWS = make_rows(75), make_rows(101, seed=1)
-CASES = ("whole", "lora", "narrow", "dropout", "bfloat16")
+# The stock model is narrowed in "narrowed" and "lora", and "narrow" is a class of ours.
+CASES = ("whole", "narrowed", "lora", "narrow", "dropout", "bfloat16")
 
 
 def zero(stage):
@@ -66,6 +67,8 @@ def new_trainer(case, model, folder, batch, accumulation, **options):
     options |= {"per_device_train_batch_size": batch, "gradient_accumulation_steps": accumulation}
     options |= {"num_train_epochs": 2, "save_strategy": "steps", "save_steps": 4}
     options |= {"bf16": case == "bfloat16", "optim_args": "momentum=0.5", "learning_rate": 0.03}
+    options |= WIDE if case in ("whole", "dropout", "bfloat16") else {}
+    options |= {"learning_rate": 0.001} if case in ("narrowed", "lora") else {}
     return make_trainer(folder, model, ROWS, **options)
 
 

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 import torch
 from peft import PeftModel
-from safetensors.torch import load_file
 from transformers import AutoModelForSequenceClassification
 
 from ..conftest import run_python, run_two_processes
@@ -14,7 +13,7 @@ from ..tiny import weights
 from .launched import CASES, figures, new_model, new_trainer, run_rewards, save_start
 
 pytestmark = pytest.mark.filterwarnings("ignore::farm_hf.FaRMWarning", "ignore:.*pin_memory")
-EXACT = ("whole", "lora", "narrow")
+EXACT = ("whole", "narrowed", "lora", "narrow")
 
 
 def launched(back_end, folder, cases):
@@ -63,10 +62,10 @@ def test_the_updates_and_figures_are_those_of_one_large_batch(sharded, case, tmp
             np.testing.assert_allclose(found(sharded, case, process)[name], expected, atol=2e-4)
 
 
-def test_an_adapter_has_its_frozen_pooler_whole(sharded):
-    saved = load_file(sharded / "lora" / "saved" / "adapter_model.safetensors")
-    pooler = loaded(sharded, "lora", "start").bert.pooler.dense.weight
-    assert torch.equal(saved["base_model.model.bert.pooler.dense.weight"], pooler)
+@pytest.mark.parametrize("case", ["narrowed", "lora"])
+def test_the_saved_encoder_is_narrow(sharded, case):
+    output = loaded(sharded, case).bert(torch.tensor([[2, 5, 7, 3]])).last_hidden_state
+    assert output[0].any(0).sum() == 1
 
 
 def test_a_reward_model_trains_as_in_one_process(sharded, tmp_path):

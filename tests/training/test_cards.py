@@ -6,14 +6,15 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from huggingface_hub import HfApi
+from huggingface_hub import HfApi, ModelCard
 from huggingface_hub.utils import filter_repo_objects
 from peft import LoraConfig, get_peft_model
 from transformers import AutoModelForSequenceClassification, Trainer, pipeline
 
 from farm_hf import BertForFaRMClassification
+from farm_hf.training.auditing import Auditor
 
-from ..tiny import make_classifier, make_rows, make_trainer, trained
+from ..tiny import WIDE, make_classifier, make_rows, make_trainer, trained
 
 pytestmark = pytest.mark.usefixtures("quick")
 ROWS = make_rows(43)
@@ -36,11 +37,25 @@ def test_a_card_states_the_run_and_not_the_arguments(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::farm_hf.FaRMWarning")
+def test_the_base_and_the_data_set_that_are_named_reach_the_metadata(tmp_path):
+    trainer = make_trainer(tmp_path, make_classifier(), ROWS)
+    trainer.create_model_card(finetuned_from="someone/base", dataset_name="someone/posts")
+    metadata = ModelCard.load(tmp_path / "README.md").data
+    assert (metadata.base_model, metadata.datasets) == ("someone/base", "someone/posts")
+
+
+@pytest.mark.parametrize("is_narrow", [False, True])
+def test_a_python_user_gets_no_advice_on_flags(is_narrow):
+    advice = Auditor.advice.sentences(is_command=False, is_narrow=is_narrow)
+    assert "no_gap" in advice and not any("--" in step for step in advice.values())
+
+
 def test_no_penalty_is_claimed_where_none_ran(tmp_path):
+    one_row_each = WIDE | {"per_device_train_batch_size": 1}
     for trainer, words in (
         (make_trainer(tmp_path, make_classifier(), ROWS), "No run of"),
         (trained(tmp_path, make_classifier(), ROWS, farm_lambda=0), "with no penalty"),
-        (trained(tmp_path, make_classifier(), ROWS[:9], per_device_train_batch_size=1), "with no"),
+        (trained(tmp_path, make_classifier(), ROWS[:9], **one_row_each), "with no"),
     ):
         card = card_of(trainer)
         assert words in card and "lambda" not in card and "says less" not in card

@@ -105,8 +105,8 @@ def test_an_encoders_own_code_runs_only_when_trusted(cli, encoder_dir, sentences
     sentences[:100].to_csv(tmp_path / "text.csv")
     command = ["train", tmp_path / "text.csv", "--model", own, "--output", tmp_path / "out"]
     command += COLUMNS
-    for flag in ("--trust-remote-code", "--no-narrow"):
-        code, printed = cli(*command)
-        assert code == 2 and flag in printed
-        command.append(flag)
-    assert cli(*command)[0] == 0 and (tmp_path / "out" / "own_code.py").exists()
+    code, printed = cli(*command)
+    assert code == 2 and "--trust-remote-code" in printed
+    assert (
+        cli(*command, "--trust-remote-code")[0] == 0 and (tmp_path / "out" / "own_code.py").exists()
+    )

@@ -21,6 +21,7 @@ from farm_hf import (
 )
 
 from ..tiny import (
+    WIDE,
     ClassWeighted,
     assert_same_weights,
     make_classifier,
@@ -156,9 +157,9 @@ def test_the_users_own_loaders(tmp_path, prepared):
             return DataLoader(eval_dataset, 16, collate_fn=self.data_collator)
 
     table = datasets.Dataset.from_list(ROWS).select_columns(["input_ids", "label", "gender"])
-    trainer = run(tmp_path, Sampled, None, farm_reweight=False)
+    trainer = run(tmp_path, Sampled, None, farm_reweight=False, **WIDE)
     drawn = [ROWS[i] for i in sampler()]
-    assert_same_weights(trainer, run(tmp_path, None, drawn, farm_reweight=False))
+    assert_same_weights(trainer, run(tmp_path, None, drawn, farm_reweight=False, **WIDE))
     assert "eval_tpr_gap" in trainer.evaluate(table)
 
 
@@ -207,7 +208,7 @@ class ListOfBatches(FaRMTrainer):
     ],
 )
 def test_what_would_lose_the_penalty_is_an_error_before_any_update(tmp_path, cls, message):
-    trainer = make_trainer(tmp_path, make_classifier(), ROWS, cls=cls)
+    trainer = make_trainer(tmp_path, make_classifier(), ROWS, cls=cls, **WIDE)
     with pytest.raises(InputError, match=message):
         trainer.train()
     assert_same_weights(trainer, make_classifier(), 0)
@@ -239,7 +240,7 @@ def test_a_protected_layer_that_cannot_move_is_an_error(tmp_path):
     given = {"optimizers": (torch.optim.SGD(unlisted.classifier.parameters(), 0.1), None)}
     for model, more in ((frozen, None), (unlisted, given)):
         with pytest.raises(InputError, match="No weight below classifier"):
-            trained(tmp_path, model, ROWS, trainer=more)
+            trained(tmp_path, model, ROWS, trainer=more, **WIDE)
     assert trained(tmp_path, frozen, ROWS, farm_lambda=0, farm_reweight=True).state.global_step == 2
 
 

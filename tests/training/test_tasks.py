@@ -34,6 +34,7 @@ from farm_hf import (
 from farm_hf.training.auditing import Auditor
 
 from ..tiny import (
+    WIDE,
     assert_same_weights,
     make_classifier,
     make_config,
@@ -173,7 +174,7 @@ def test_images_and_audio(tmp_path, kind, narrow):
         given = {"processing_class": processor}
         return trained(tmp_path, load(str(tmp_path / "encoder")), rows, trainer=given, **options)
 
-    trainer, without = run(**SPLIT), run(farm_lambda=0, farm_reweight=True, **SPLIT)
+    trainer, without = run(farm_lambda=1, **SPLIT), run(farm_lambda=0, farm_reweight=True, **SPLIT)
     assert moved_apart(trainer, without)
     counts = {int(b) for name, b in trainer.model.named_buffers() if "batches_tracked" in name}
     assert counts == ({6} if kind == "resnet" else set())
@@ -181,7 +182,7 @@ def test_images_and_audio(tmp_path, kind, narrow):
     evidence = auditor.evidence(auditor.new_rows(both, None, {}))
     assert evidence.encoder_vectors.shape == (len(new), 12 if kind == "resnet" else 16)
     z = trainer.encode(rows)
-    assert z.shape[1] == (5 if narrow else {"vit": 16, "resnet": 12, "wav2vec2": 8}[kind])
+    assert z.shape[1] == (5 if narrow else {"vit": 16, "resnet": 12, "wav2vec2": 16}[kind])
     np.testing.assert_allclose(trainer.encode(rows[:1]), z[:1], atol=1e-4)  # padding is left out
 
     trainer.save_model(str(tmp_path / "out"))
@@ -202,7 +203,7 @@ def test_the_second_pass_replays_an_audio_models_masks(tmp_path):
     seen = []
     model.classifier.register_forward_hook(lambda _, given, __: seen.append(given[0].detach()))
     given = {"processing_class": media("wav2vec2")[1]}
-    trained(tmp_path, model, make_media_rows("wav2vec2", 32), trainer=given, **SPLIT)
+    trained(tmp_path, model, make_media_rows("wav2vec2", 32), trainer=given, **SPLIT | WIDE)
     torch.testing.assert_close(seen[1:4], seen[4:])
 
 
@@ -216,7 +217,7 @@ def test_a_transform_that_decodes_images_is_not_run_over_the_whole_data_set(tmp_
     rows = datasets.Dataset.from_list(make_rows(500)).select_columns(["label", "gender"])
     model = AutoModelForImageClassification.from_config(make_media_config("vit"))
     options = {"trainer": {"processing_class": None}, "remove_unused_columns": False}
-    trained(tmp_path, model, rows.with_transform(decode), max_steps=1, **options)
+    trained(tmp_path, model, rows.with_transform(decode), max_steps=1, **options | WIDE)
     assert len(decoded) < 250
 
 
@@ -246,8 +247,8 @@ def test_farm_layer_corrects_a_wrong_guess(tmp_path):
         trained(tmp_path, TwoHeads(make_config()), ROWS)
     model, stock = TwoHeads(make_config()), make_classifier()
     model.load_state_dict(stock.state_dict(), strict=False)
-    trained(tmp_path, model, ROWS, farm_layer="classifier")
-    assert_same_weights(model.bert, trained(tmp_path, stock, ROWS).model.bert)
+    trained(tmp_path, model, ROWS, farm_layer="classifier", farm_lambda=2.5)
+    assert_same_weights(model.bert, trained(tmp_path, stock, ROWS, **WIDE).model.bert)
 
 
 @pytest.mark.parametrize(

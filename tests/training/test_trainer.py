@@ -21,10 +21,11 @@ from farm_hf import (
     InputError,
     balanced_gap,
 )
+from farm_hf.auditing.probes import PROBES, quick_probes
 from farm_hf.training.checks import require_supported
 from farm_hf.training.gradient_cache import GradientCache
 
-from ..tiny import make_classifier, make_rows, make_tokenizer, make_trainer, weights
+from ..tiny import WIDE, make_classifier, make_rows, make_tokenizer, make_trainer, weights
 
 pytestmark = pytest.mark.usefixtures("quick")
 KINDS = ["bert", "roberta", "distilbert", "gpt2"]
@@ -321,12 +322,14 @@ def test_the_default_loss_is_the_task_loss_plus_the_public_penalty(
 
     monkeypatch.setattr("farm_hf.training.penalty.balanced_gap", watched)
     options = {"farm_criterion": criterion, "farm_reweight": False}
-    trainer = trained(tmp_path, make_classifier().double(), ROWS[:32], **options)
-    reference, batch = make_classifier().double(), batch_of(ROWS[:32])
-    z = reference.bert(batch["input_ids"], batch["attention_mask"]).pooler_output
+    narrowed = trained(tmp_path, make_classifier().double(), ROWS[:32], learning_rate=0).model
+    reference, batch = copy.deepcopy(narrowed), batch_of(ROWS[:32])
+    calls.clear()
+    trainer = trained(tmp_path, narrowed, ROWS[:32], **options)
+    z = reference.bert(batch["input_ids"], batch["attention_mask"]).last_hidden_state[:, 0]
     groups = torch.tensor([row["gender"] == "m" for row in ROWS[:32]])
     labels, (state,) = batch["labels"] if criterion == "equalized_odds" else None, calls
-    z = functional.layer_norm(z, z.shape[1:])
+    z = (z - z.mean(0))[:, z.any(0)]
     gap = balanced_gap(z, groups, labels, generator=torch.Generator().set_state(state))
     expected = stepped(reference, reference(**batch).loss + 2.5 * gap)
     torch.testing.assert_close(weights(trainer.model), expected, atol=1e-10, rtol=0)
@@ -384,6 +387,7 @@ def test_resume_gives_the_same_weights(tmp_path):
 
 def test_mixed_precision_and_checkpointing(tmp_path):
     options = {"per_device_train_batch_size": 16, "gradient_accumulation_steps": 2, "max_steps": 1}
+    options |= WIDE
     start = weights(make_classifier())
     exact, checkpointed, half = (
         weights(trained(tmp_path, make_classifier(dropout=0.1), **options | more).model) - start
@@ -433,6 +437,7 @@ def test_lora(tmp_path, encoder_dir, narrow):
         )
 
 
+@mock.patch.dict(PROBES, quick_probes(PROBES))
 def test_training_hides_the_attribute_and_the_card_says_so(tmp_path, encoder_dir):
     from huggingface_hub import ModelCard
 

@@ -156,6 +156,8 @@ def test_the_weights_that_reach_the_gradient_by_default(
     model, seen = undecided(), []
 
     def watch(layer, given, logits):
+        if not logits.requires_grad:  # the model is being narrowed
+            return
         plain = (logits.softmax(1) - torch.eye(2)[[row["label"] for row in SKEWED[:48]]]) / 48
         logits.register_hook(lambda gradient: seen.append((gradient / plain.detach())[:, 0]))
 

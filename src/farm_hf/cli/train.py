@@ -38,7 +38,7 @@ _TRAINING = {
     "method": Option(help="paper is the published loss."),
     "criterion": Option(help="The gap within each label, or over all rows."),
     "farm_lambda": Option("--lambda", min=0, help="The rate gap's weight."),
-    "narrow": Option(help="Put a narrow layer before the classifier."),
+    "narrow": Option(help="Keep only a few values of the encoder's output, to hide the attribute."),
     "lora": Option("--lora", help="Train LoRA adapters, and merge them at the end."),
     "baseline": Option("--baseline", help="Also train a plain model, to compare with."),
     "epochs": Option(min=0.001),

@@ -1,6 +1,6 @@
 """`FaRMRewardTrainer` and `FaRMRewardConfig`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ..hub.cards import CardKind
@@ -28,6 +28,8 @@ class FaRMRewardConfig(RewardConfig, FaRMTrainingArguments):
     Example:
         >>> args = farm_hf.FaRMRewardConfig("run", protected_columns=["gender"], use_cpu=True)
     """
+
+    farm_narrow_width: None = field(default=None, init=False)  # the penalty is on the reward itself
 
     def _method_defaults(self) -> MethodDefaults:
         return _BALANCED if self.farm_method == "balanced" else super()._method_defaults()

@@ -17,11 +17,13 @@ from .sites import Site
 
 
 class Classifier(Runner):
-    """A runner that gives the logits and, as vectors, what the last layer read."""
+    """A runner that gives the logits, and the vectors at `site` or before the last layer."""
 
-    def __init__(self, model: Any, processor: Any, **options: Any) -> None:
+    def __init__(
+        self, model: Any, processor: Any, site: Site | None = None, **options: Any
+    ) -> None:
         self._inputs = INPUTS[model.main_input_name](processor, model.base_model.config)
-        self.processor, self._site = processor, Site.classifier(model)
+        self.processor, self._site = processor, site or Site.classifier(model)
         super().__init__(model, self._inputs.limit, **options)
 
     @classmethod

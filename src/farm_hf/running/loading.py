@@ -13,7 +13,6 @@ import torch
 import transformers
 from transformers import (
     AutoConfig,
-    AutoModel,
     AutoModelForAudioClassification,
     AutoModelForCausalLM,
     AutoModelForImageClassification,
@@ -24,8 +23,7 @@ from transformers import (
 
 from ..devices import choose_device
 from ..errors import InputError, quoted
-from ..models import BertForFaRMClassification
-from ..models.modeling_farm import SENTENCE_ONE_HOT, SentenceOneHot, classifier_above
+from ..models.modeling_farm import SENTENCE_ONE_HOT, SentenceOneHot
 from .folders import (
     CLASSIFIERS,
     GENERATING,
@@ -110,9 +108,7 @@ def load_sentence_model(
     return model
 
 
-def load_new_classifier(
-    name: str, narrow: bool, trust_remote_code: bool = False, **settings: Any
-) -> Any:
+def load_new_classifier(name: str, trust_remote_code: bool = False, **settings: Any) -> Any:
     """A model's encoder under a new last layer, to fine-tune. `settings` go into its config."""
     require_kind(name, "encoder", "classifier", "reranker", "language model", "other")
     _require_safe(name, trust_remote_code)
@@ -122,22 +118,8 @@ def load_new_classifier(
             f"{name} has layers above its pooling ({quoted(lost)}), such as an eraser's, which "
             "fine-tuning would drop. Pass the encoder below them, or keep them with `constrain`."
         )
-    config = load_config(name, trust_remote_code)
-    if narrow and "AutoModel" in getattr(config, "auto_map", {}):
-        raise InputError(
-            f"{name} comes with its own code, which a saved model with a narrow layer could not "
-            "load again. Pass --no-narrow."
-        )
     options = {"dtype": torch.float32, "trust_remote_code": trust_remote_code}
-    if not narrow:
-        return _whole(
-            AutoModelForSequenceClassification, name, new_head=True, **options, **settings
-        )
-    if config.model_type == "bert":
-        return _whole(BertForFaRMClassification, name, new_head=True, **options, **settings)
-    if config.is_encoder_decoder:
-        raise InputError(f"{name} is an encoder-decoder. Choose an encoder such as BERT.")
-    return classifier_above(_whole(AutoModel, name, new_head=True, **options), name, **settings)
+    return _whole(AutoModelForSequenceClassification, name, new_head=True, **options, **settings)
 
 
 def load_tokenizer(name: str, trust_remote_code: bool = False, **options: Any) -> Any:

@@ -22,6 +22,19 @@ def bare(model: Any) -> Any:
     return model.get_base_model() if hasattr(model, "get_base_model") else model
 
 
+def hides_within_labels(config: Any) -> bool:
+    """Whether the model was narrowed so as to tell no more of the attribute than its label does."""
+    return getattr(config, "farm_narrow_layer", {}).get("within_labels", False)
+
+
+def _has_module(model: nn.Module, path: str) -> bool:
+    try:
+        model.get_submodule(path)
+    except AttributeError:
+        return False
+    return True
+
+
 def _encoder_name(model: Any) -> str | None:
     children = [name for name, m in model.named_children() if isinstance(m, PreTrainedModel)]
     prefix = model.base_model_prefix
@@ -34,7 +47,8 @@ def _mean(x: Tensor, inputs: Inputs, model: Any) -> Tensor:
 
 def _last_token(x: Tensor, inputs: Inputs, model: Any) -> Tensor:
     """The last token that is not padding, which is the one that a decoder's classifier reads."""
-    pad, ids = model.config.get_text_config().pad_token_id, inputs.get("input_ids")
+    ids = inputs.get("input_ids")
+    pad = getattr(model.config.get_text_config(), "pad_token_id", None)
     # Under prompt tuning the model gets embeddings, and cannot tell the padding either.
     if pad is None or ids is None or ids.shape[1] != x.shape[1]:
         return x[:, -1]
@@ -43,6 +57,7 @@ def _last_token(x: Tensor, inputs: Inputs, model: Any) -> Tensor:
 
 
 POOLINGS: dict[str, Callable[[Tensor, Inputs, Any], Tensor]] = {
+    "first": lambda x, inputs, model: x[:, 0],
     "last": _last_token,
     "mean": _mean,
     "tokens": lambda x, inputs, model: x,
@@ -76,10 +91,20 @@ class Site:
         return cls(layers[-1], "last")
 
     @classmethod
+    def narrow_layer(cls, model: Any) -> "Site | None":
+        """The encoder's output as the classifier reads it, if training has narrowed that."""
+        model = bare(model)
+        record = getattr(model.config, "farm_narrow_layer", None)
+        # Another class that is loaded from the same folder has the config, but not the layer.
+        if not (record and _has_module(model, record["reader"])):
+            return None
+        return cls(record["reader"], record["pooling"])
+
+    @classmethod
     def named(cls, model: Any, path: str) -> "Site":
         """What the module at `path` reads, as the mean over any tokens."""
         model = bare(model)
-        paths = [_unwrapped(name) for name, _ in model.named_modules() if name]
+        paths = [unwrapped(name) for name, _ in model.named_modules() if name]
         if path not in paths:
             near = get_close_matches(path, set(paths), 5, 0.3) or paths[-5:]
             raise InputError(
@@ -125,7 +150,8 @@ class Site:
         seen: list[Tensor] = []
 
         def read(x: Tensor, output: Any) -> None:
-            seen[:] = [self.pooled(output[0] if self.output else x, model, inputs)]
+            returned = output if isinstance(output, Tensor) else output[0]
+            seen[:] = [self.pooled(returned if self.output else x, model, inputs)]
 
         with self.hooked(model, read):
             yield seen
@@ -139,7 +165,8 @@ class Site:
         )
 
 
-def _unwrapped(path: str) -> str:
+def unwrapped(path: str) -> str:
+    """A module's path without the parts that PEFT adds to a layer that it trains."""
     return path.replace(".modules_to_save.default", "").replace(".original_module", "")
 
 
@@ -153,7 +180,7 @@ def _last_layers(model: Any) -> list[str]:
 def _scoring_layers(model: Any) -> list[str]:
     """The layers above the encoder that have one output for each label."""
     found = [
-        _unwrapped(name)
+        unwrapped(name)
         for name, module in model.named_modules()
         if getattr(module, "out_features", None) == model.config.num_labels
         and not name.startswith(f"{_encoder_name(model)}.")

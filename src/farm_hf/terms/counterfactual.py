@@ -87,7 +87,7 @@ def train_adapter(
     require_positive(steps=steps)
     sampler = BatchSampler(texts, sets, np.random.default_rng(seed))
     with torch.inference_mode(False), torch.enable_grad(), torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
+        torch.default_generator.manual_seed(seed)
         adapter = wrapped(old.model, target_modules or _lowest_blocks(old.model), _RANK)
         new = old.like(adapter)
         weights = [p.requires_grad_() for name, p in adapter.named_parameters() if "lora_" in name]

@@ -43,11 +43,17 @@ def merged_copy(model: Any, accelerator: Accelerator) -> Any:
 
 
 def frozen_top_layers(model: Any) -> dict[str, Tensor]:
-    """The frozen weights of any pooler and above the encoder. Every process has to call this."""
+    """The frozen weights of any narrowed norm or pooler, and above the encoder.
+
+    Every process has to call this.
+    """
     from peft.utils.integrations import gather_params_ctx
 
     encoder = Site.encoder(model)
     inside = {id(weight) for weight in encoder.module(model).parameters()} if encoder else set()
+    if Site.narrow_layer(model):
+        norm = Site(bare(model).config.farm_narrow_layer["norm"], "tokens").module(model)
+        inside -= {id(weight) for weight in norm.parameters()}
     model, weights = getattr(model, "_orig_mod", model), {}
     for name, weight in model.named_parameters():
         is_top = ".pooler." in name or (encoder is not None and id(weight) not in inside)

@@ -49,7 +49,13 @@ class FaRMTrainingArguments(TrainingArguments):
     farm_lambda: list[float] | None = _option(
         None,
         "The rate gap's weight: one number, a list with one for each protected column, or a dict "
-        "by column. By default 1 for 'balanced' (2.5 without feedback), and 0.01 for 'paper'.",
+        "by column. By default 0.01 for 'paper'. For 'balanced' it is 1 (2.5 without feedback) "
+        "on a narrow layer, and 0 on a wide one, where the gap would hide nothing.",
+    )
+    farm_narrow_width: int | str | None = _option(
+        "auto",
+        "How many values a stock encoder's output keeps. 'auto' keeps as few as the task needs, "
+        "unless the method is 'paper', λ is 0 or farm_layer is given. None leaves it wide.",
     )
     farm_criterion: str | None = _option(
         None,
@@ -100,6 +106,7 @@ class FaRMTrainingArguments(TrainingArguments):
                 f"farm_weight_column is {self.farm_weight_column!r}, a protected column. Name one "
                 "that holds weights."
             )
+        self.farm_narrow_width = _width(self.farm_narrow_width)
         self._check_choices()
         self._check_numbers()
         lower_is_better = _LOWER_IS_BETTER.search(self.metric_for_best_model or "")
@@ -135,6 +142,9 @@ class FaRMTrainingArguments(TrainingArguments):
     def _method_defaults(self) -> MethodDefaults:
         return _DEFAULTS[self.farm_method]
 
+    def _within_labels(self) -> bool:
+        return (self.farm_criterion or self._method_defaults().criterion) != "parity"
+
     def _lambdas(self, default: float) -> list[float]:
         """One λ for each protected column."""
         columns = self.protected_columns or []
@@ -155,6 +165,19 @@ class FaRMTrainingArguments(TrainingArguments):
         return [float(value) for value in values]
 
 
+def _width(given: Any) -> str | int | None:
+    """The narrow width. `HfArgumentParser` gives it as text."""
+    if given == "auto":
+        return given
+    if str(given).lower() == "none":
+        return None
+    if not str(given).isdecimal() or int(given) < 1:
+        raise InputError(
+            f"farm_narrow_width is {given!r}; pass 'auto', a whole number from 1, or None."
+        )
+    return int(given)
+
+
 def _names(columns: str | list[str] | None) -> list[str]:
     return [columns] if isinstance(columns, str) else list(dict.fromkeys(columns or []))
 
@@ -169,10 +192,18 @@ class LossSettings:
     feedback: float
 
     @classmethod
-    def of(cls, args: FaRMTrainingArguments, classes: bool, loss_func: bool) -> "LossSettings":
-        """`classes` is whether the task has recalls, `loss_func` whether the user gave a loss."""
-        default_lambda, default_criterion, usually_reweights = args._method_defaults()
-        within_labels = (args.farm_criterion or default_criterion) != "parity"
+    def of(
+        cls, args: FaRMTrainingArguments, classes: bool, loss_func: bool, is_wide: bool
+    ) -> "LossSettings":
+        """Settle the defaults.
+
+        Args:
+            classes: Whether the task has recalls.
+            loss_func: Whether the user gave a loss.
+            is_wide: Whether the penalty would fall on a wide layer that the user did not choose.
+        """
+        default_lambda, _, usually_reweights = args._method_defaults()
+        within_labels = args._within_labels()
         balanced_penalty = args.farm_method == "balanced" and any(args._lambdas(default_lambda))
 
         reweight = args.farm_reweight
@@ -187,6 +218,8 @@ class LossSettings:
         elif feedback and not classes:
             raise InputError("farm_feedback follows recall, which only classes have. Drop it.")
 
-        if balanced_penalty and feedback:
+        if balanced_penalty and is_wide:
+            default_lambda = 0.0
+        elif balanced_penalty and feedback:
             default_lambda = _LAMBDA_WITH_FEEDBACK
         return cls(args._lambdas(default_lambda), within_labels, reweight, feedback)

@@ -25,7 +25,7 @@ from ..hub.cards import public_name
 from ..report.report import AuditReport
 from ..report.wording import Words
 from ..running.runner import Runner
-from ..running.sites import Site, bare
+from ..running.sites import Site, bare, hides_within_labels
 from .columns import columns_of, for_model
 from .fitted import FittedRows
 from .hooks import ClassifierHooks
@@ -120,6 +120,7 @@ class Auditor:
         positive = options.pop("positive", (constraint and constraint.positive) or None)
         logits = [side.logits for side in found.sides]
         task = with_logits(ours.task(self.config, *others), logits, self.config)
+        options.setdefault("keep", task.labels is not None and hides_within_labels(self.config))
         evidence = gather(ours.attributes, with_positive(task, positive), found.views, **options)
         below = None if ours.encoded is None else moderate(read_whole(ours.encoded, "the encoder"))
         omissions = [*evidence.omissions, *found.omissions]
@@ -135,8 +136,13 @@ class Auditor:
         measures: list[Measure],
         setup: dict[str, Any] | None = None,
         limits: dict[str, float] | None = None,
+        is_command: bool = False,
     ) -> AuditReport:
         """The report, which the trainer's cards quote from now on."""
+        is_narrow = bool(
+            Site.narrow_layer(self.model) or getattr(self.config, "narrow_width", None)
+        )
+        advice = self.advice.sentences(is_command=is_command, is_narrow=is_narrow)
         steps = [entry for entry in self.trainer.state.log_history if "rate_gap" in entry]
         curves = {name: [s[name] for s in steps if math.isfinite(s[name])] for name in _CURVES}
         is_counted = self.trainer.state.global_step and hasattr(self._training_rows, "__len__")
@@ -144,7 +150,7 @@ class Auditor:
         run = RunFacts(
             f"trainer.audit(..., random_state={evidence.settings.seed})",
             setup={"model": name, **self._training_settings, **(setup or {})},
-            advice=ADVICE if Constraint.of(self.config) else self.advice.sentences(),
+            advice=ADVICE if Constraint.of(self.config) else advice,
             limits=limits or {},
             rows={"training": len(self._training_rows)} if is_counted else {},
             history=curves if steps else {},
@@ -183,9 +189,10 @@ class Auditor:
     def _run(self, model: Any, loader: DataLoader, site: Site | None = None) -> Outputs:
         columns, runner = columns_of(loader), Runner(model)
         targets = columns.targets
-        # A baseline of another class has other names for its layers.
-        layer = self.args.farm_layer if type(bare(model)) is type(bare(self.model)) else None
-        hooks = ClassifierHooks.of(model, layer, targets.per_token)
+        # A baseline is read where our model is, unless its class has other names for its layers.
+        is_alike = type(bare(model)) is type(bare(self.model))
+        read_like, layer = (self.model, self.args.farm_layer) if is_alike else (model, None)
+        hooks = ClassifierHooks.of(read_like, layer, targets.per_token)
         collector = OutputCollector(self.trainer.accelerator, columns, hooks)
         if site and targets.per_token:
             site = replace(site, pooling="tokens")

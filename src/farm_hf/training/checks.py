@@ -140,5 +140,5 @@ def _unsupported_batches(args: TrainingArguments, accelerator: Accelerator) -> s
     if args.train_sampling_strategy == "batch_rebalance":
         return "batch_rebalance"
     if accelerator.dispatch_batches is False and not args.dataloader_drop_last:
-        return "dispatch_batches=False"
+        return "dispatch_batches=False unless dataloader_drop_last=True"
     return None

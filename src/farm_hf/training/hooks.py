@@ -26,7 +26,7 @@ def trained_pass(passes: list[ForwardPass]) -> int:
 
 @dataclass(frozen=True)
 class ClassifierHooks:
-    """`protected` is the penalty's site and `last` gives the logits. By default they are one."""
+    """`protected` is the penalty's site and `last` gives the logits. They may be one layer."""
 
     protected: Site
     last: Site
@@ -34,7 +34,10 @@ class ClassifierHooks:
     @classmethod
     def of(cls, model: Any, layer: str | None, per_token: bool = False) -> "ClassifierHooks":
         last = Site.classifier(model, layer)
-        protected = last if layer in (None, last.path) else Site.named(model, str(layer))
+        if layer is None:
+            protected = Site.narrow_layer(model) or last
+        else:
+            protected = last if layer == last.path else Site.named(model, layer)
         if per_token:
             return cls(replace(protected, pooling="tokens"), replace(last, pooling="tokens"))
         return cls(protected, last)
@@ -54,7 +57,7 @@ class ClassifierHooks:
         def read_last(x: Tensor, output: Tensor) -> Tensor:
             z = self.last.pooled(x, model, inputs)
             logits = self.last.pooled(output, model, inputs)
-            if self.protected != self.last:
+            if self.protected.path != self.last.path:
                 if not inner:
                     raise self.protected.not_reached()
                 z = self.protected.pooled(inner[-1], model, inputs)
@@ -66,7 +69,7 @@ class ClassifierHooks:
 
         with ExitStack() as stack:
             stack.enter_context(self.last.hooked(model, read_last))
-            if self.protected != self.last:
+            if self.protected.path != self.last.path:
                 stack.enter_context(self.protected.hooked(model, lambda x, _: inner.append(x)))
             yield passes
         if not passes:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ..data.tasks.tokens import IGNORED
 from ..errors import InputError, quoted, warn
+from ..running.sites import Site, bare
 from .arguments import FaRMTrainingArguments, LossSettings
 from .columns import GROUPS, WEIGHTS, Batch, Columns, for_model
 from .hooks import ClassifierHooks, ForwardPass
@@ -54,9 +55,16 @@ class Objective:
         """`columns` are the training rows'; `loss_func` is whether the user gave one."""
         targets, attributes = columns.targets, [coding.attribute for coding in columns.codings]
         hooks = ClassifierHooks.of(model, args.farm_layer, targets.per_token)
-        settings = LossSettings.of(args, targets.has_recall, loss_func)
+        site, is_narrowed = (
+            targets.penalised_site(hooks),
+            hooks.protected == Site.narrow_layer(model),
+        )
+        has_our_narrow_layer = getattr(bare(model).config, "narrow_width", None) is not None
+        is_wide = not (is_narrowed or has_our_narrow_layer or site.output or args.farm_layer)
+        settings = LossSettings.of(args, targets.has_recall, loss_func, is_wide)
         penalty = Penalty(
-            site=targets.penalised_site(hooks),
+            site=site,
+            is_narrowed=is_narrowed,
             attributes=attributes,
             lambdas=settings.lambdas,
             method=args.farm_method,
@@ -176,7 +184,8 @@ class Objective:
             if len(penalty.attributes) > 1:
                 rows["partition"] = penalty.partition
             end = "output" if penalty.site.output else "input"
-            rows["protected_layer"] = f"the {end} of {penalty.site.path}, {width} wide"
+            if not penalty.is_narrowed:
+                rows["protected_layer"] = f"the {end} of {penalty.site.path}, {width} wide"
         rows["reweighted"] = self.settings.reweight
         if self.settings.feedback:
             rows["feedback"] = self.settings.feedback

@@ -38,6 +38,7 @@ class Penalty:
         partition: "n" sums the attributes' gaps, "one" averages them.
         eps_sq: The coding precision ε².
         most_rows: Of a larger batch, this many rows are drawn at random.
+        is_narrowed: Whether the site is a narrowed encoder's output, which is mostly zeros.
     """
 
     site: Site
@@ -47,6 +48,7 @@ class Penalty:
     partition: str = "n"
     eps_sq: float = 0.5
     most_rows: int | None = None
+    is_narrowed: bool = False
 
     def __call__(
         self,
@@ -76,7 +78,7 @@ class Penalty:
             known_first = np.lexsort([rng.random(len(z)), ~known])
             drawn = known_first[: self.most_rows]
             z, groups, strata = z[drawn], groups[drawn], strata[drawn]
-        z = _centred_by_label(z, strata[:, 0]) if self.site.output else _standardised_rows(z)
+        z = self._compared(z, strata)
 
         share = partition_weight(self.partition, len(self.attributes))
         damping = _damping(z) if self.site.output else 1.0
@@ -94,6 +96,12 @@ class Penalty:
         logged["known_rows"] = z.new_tensor(known.sum())
         return damping * total, logged
 
+    def _compared(self, z: Tensor, strata: np.ndarray) -> Tensor:
+        """The values whose rate gap is taken."""
+        if self.site.output:
+            return _centred_by_label(z, strata[:, 0])
+        return _centred_values_in_use(z) if self.is_narrowed else _standardised_rows(z)
+
     def comparable(self, groups: np.ndarray, labels: np.ndarray | None = None) -> list[bool]:
         """For each attribute, whether it has a λ and these rows give it groups to compare."""
         # Two rows of two groups are the same partition after any shuffle.
@@ -108,6 +116,13 @@ class Penalty:
 def _standardised_rows(z: Tensor) -> Tensor:
     """Without this the penalty on a wide layer costs points of accuracy in some runs."""
     return functional.layer_norm(z, z.shape[1:])
+
+
+def _centred_values_in_use(z: Tensor) -> Tensor:
+    """Standardising each row would hide two of these few values from the gap."""
+    in_use = z.detach().any(0)
+    z = z[:, in_use] if in_use.any() else z[:, :1]
+    return z - z.mean(0)
 
 
 def _centred_by_label(scores: Tensor, labels: np.ndarray) -> Tensor:

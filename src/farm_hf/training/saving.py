@@ -16,7 +16,7 @@ from ..decisions.card import constrained_card
 from ..hub.cards import CardKind, model_card
 from ..models import FaRMConstrainedModel
 from ..report.report import AuditReport
-from ..running.sites import bare
+from ..running.sites import Site, bare
 from . import adapters
 from .arguments import FaRMTrainingArguments
 from .targets import Targets
@@ -81,7 +81,10 @@ class SavingMixin(_Joined):
         license: str | None = None,
         tags: str | list[str] | None = None,
         model_name: str | None = None,
+        finetuned_from: str | None = None,
         dataset_tags: str | list[str] | None = None,
+        dataset: str | list[str] | None = None,
+        dataset_name: str | None = None,
         **_: Any,
     ) -> None:
         if self.is_world_process_zero():
@@ -90,7 +93,8 @@ class SavingMixin(_Joined):
                 "license": license,
                 "tags": [tags] if isinstance(tags, str) else tags,
                 "model_name": model_name,
-                "datasets": dataset_tags,
+                "base_model": finetuned_from,
+                "datasets": dataset_tags or dataset_name or dataset,
             }
             self._write_card(Path(str(self.args.output_dir)), metadata=metadata)
 
@@ -126,6 +130,7 @@ class SavingMixin(_Joined):
             base_model=model.name_or_path or None,
             report=report,
             remote_code=hasattr(model, "model_card") or hasattr(model.config, "auto_map"),
+            narrow_layer=Site.narrow_layer(model) and model.config.farm_narrow_layer,
             erased=bool(getattr(model.config, "debiasing_head", None)),
             metadata=metadata,
         )

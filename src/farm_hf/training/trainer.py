@@ -26,6 +26,7 @@ from .columns import GROUPS, Batch, ColumnNames, Columns, attach_columns, datase
 from .constraining import fit_rule
 from .evaluation import quick_metrics, task_gaps
 from .hooks import ClassifierHooks, ForwardPass
+from .narrow_layer import add_narrow_layer
 from .objective import Objective
 from .outputs import OutputCollector, logits_of
 from .overrides import has_own_loss, wrap_overrides
@@ -88,8 +89,8 @@ class FaRMMixin(SavingMixin):
     ) -> Any:
         """The task loss + λ × (R − Rc), which is the paper's equation 4.
 
-        R − Rc is the rate gap of z, the input of the classifier's last layer; `Penalty` computes
-        it. A batch without its groups gives the task loss alone, as in evaluation.
+        R − Rc is the rate gap of z, the narrow layer's values; `Penalty` computes it.
+        A batch without its groups gives the task loss alone, as in evaluation.
         """
         if GROUPS not in inputs:
             return super().compute_loss(model, inputs, return_outputs, num_items_in_batch, **kwargs)
@@ -125,7 +126,8 @@ class FaRMMixin(SavingMixin):
     def encode(self, dataset: Any) -> np.ndarray:
         """The protected layer for each row, in order: (rows, width).
 
-        For a token classifier the rows are the labelled tokens; without labels, all but padding.
+        For a narrowed stock model that is the encoder's output, which is 0 in all but a few
+        columns. A token classifier's rows are the labelled tokens; without labels, all but padding.
         """
         return self._auditor_class(self).encode(dataset)
 
@@ -240,10 +242,12 @@ class FaRMMixin(SavingMixin):
         return self._training_on(super().get_train_dataloader())
 
     def _training_on(self, loader: DataLoader) -> DataLoader:
-        """Settle the objective for the rows of this loader, which may be the user's own."""
+        """Narrow the model and settle the objective for a loader, which may be the user's."""
         columns, config = self._attach_columns(loader), bare(self.model).config
         given = dataset_of(loader) if self.train_dataset is None else self.train_dataset
         columns.require_for_training(given)
+        if self.is_in_train:
+            add_narrow_layer(self.model, self.args, loader, self.accelerator)
         has_loss_func = self.compute_loss_func is not None
         objective = Objective.of(self.args, self.model, columns, has_loss_func)
         self._progress.prepare(self.model, objective, loader, given)
@@ -296,18 +300,21 @@ class FaRMMixin(SavingMixin):
 
 
 class FaRMTrainer(FaRMMixin, Trainer):
-    """A `Trainer` that adds λ (R − Rc) of what the classifier's last layer reads to its loss.
+    """A `Trainer` that narrows the encoder's output, and adds λ (R − Rc) of that to its loss.
 
     It takes `Trainer`'s arguments, with `FaRMTrainingArguments` as `args`. With gradient
     accumulation or several processes, each update is that of one large batch. A subclass may
     override `compute_loss` or the data loaders, with or without calling `super()`.
 
     Example:
-        >>> model = farm_hf.BertForFaRMClassification.from_pretrained(ENCODER)
+        >>> from transformers import AutoModelForSequenceClassification
+        >>> model = AutoModelForSequenceClassification.from_pretrained(ENCODER)
         >>> args = farm_hf.FaRMTrainingArguments("run", protected_columns=["gender"])
         >>> trainer = farm_hf.FaRMTrainer(model, args, None, rows, processing_class=tokenizer)
-        >>> trainer.encode(rows).shape[1]
-        5
+        >>> _ = trainer.train()  # doctest: +ELLIPSIS
+        {...
+        >>> int(trainer.encode(rows).any(0).sum())
+        1
     """
 
     def constrain(

@@ -25,7 +25,7 @@ class Audited:
 
     Attributes:
         transform: An eraser's, which is audited beside the vectors that it was given.
-        kept: Whether that eraser kept a label.
+        kept: Whether the model kept a label, within which leakage is then judged.
     """
 
     files: DataFiles

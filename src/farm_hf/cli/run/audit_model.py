@@ -16,6 +16,8 @@ from ...report.wording import Words
 from ...running.classifier import Classifier
 from ...running.folders import CLASSIFIERS, require_kind, saved_json
 from ...running.inputs import warn_of_cuts
+from ...running.loading import load_classifier
+from ...running.sites import Site, hides_within_labels
 from ..files.encoding import Encoded, encode, load_encoder, read_twins
 from ..files.erasers import encoder_of, load_eraser
 from ..files.index import index_of
@@ -115,7 +117,8 @@ def _run_classifier(
             f"{name} is a classifier or a reranker, and --queries and --swap measure an encoder or "
             "an eraser. For a reranker, pass --terms."
         )
-    classifier = Classifier.load(name, encoding.device, encoding.trust_remote_code)
+    model, processor = load_classifier(name, encoding.device, encoding.trust_remote_code)
+    classifier = Classifier(model, processor, Site.narrow_layer(model))
     classifier.require_input(name, is_text=files.texts is not None)
     config, constraint = classifier.model.config, Constraint.of(classifier.model.config)
     files = _under_class_names(files.in_order_for(classifier.model).seen_by(name), config)
@@ -131,7 +134,8 @@ def _run_classifier(
     encoded = Encoded(replace(files.data, task=task, inputs=outputs.vectors))
     facts = as_given(public_name(name))
     facts = replace(facts, advice=ADVICE) if constraint else facts
-    return Audited(files, split, encoded, facts, rule_measures(config))
+    kept = task.labels is not None and hides_within_labels(config)
+    return Audited(files, split, encoded, facts, rule_measures(config), kept=kept)
 
 
 def _under_class_names(files: DataFiles, config: Any) -> DataFiles:

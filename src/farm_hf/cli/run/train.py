@@ -91,7 +91,7 @@ def train(data: DataOptions, options: TrainOptions, limits: Limits, to: Destinat
         is_first_process = trainer.is_world_process_zero()
         with staging(to.output if is_first_process else Path(scratch, "unused")) as folder:
             if options.target_gap is None:
-                report = auditor.report(evidence, [], setup, limits.given)
+                report = auditor.report(evidence, [], setup, limits.given, is_command=True)
                 trainer.save_model(str(folder))
             else:
                 aim = Aim(options.criterion or "equalized_odds", options.target_gap)
@@ -99,7 +99,7 @@ def train(data: DataOptions, options: TrainOptions, limits: Limits, to: Destinat
                     trainer, rows, split, aim, evidence, folder
                 )
                 setup |= {"rule's criterion": aim.criterion, "target_gap": aim.target_gap}
-                report = auditor.report(evidence, measures, setup, limits.given)
+                report = auditor.report(evidence, measures, setup, limits.given, is_command=True)
                 write_card(model, report, folder)
             if not is_first_process:
                 return report
@@ -177,7 +177,7 @@ def _fine_tune(
     longest = max(len(example["input_ids"]) for example in rows.examples)
     schedule = Schedule.of(options, len(split.fit), longest, choose_device(None).type == "cpu")
     set_seed(rows.files.options.seed)
-    model = _new_model(options, rows.task, rows.tokenizer, options.narrow and not plain)
+    model = _new_model(options, rows.task, rows.tokenizer)
     args = _arguments(rows.files, options, schedule, scratch, plain)
     trainer = _Trainer(
         model, args, train_dataset=rows.take(split.fit), processing_class=rows.tokenizer
@@ -203,11 +203,10 @@ def _options(files: DataFiles, rows: np.ndarray) -> dict[str, Any]:
     }
 
 
-def _new_model(options: TrainOptions, task: Task, tokenizer: Any, narrow: bool) -> Any:
+def _new_model(options: TrainOptions, task: Task, tokenizer: Any) -> Any:
     names = task.classes or ("value",)
     model = load_new_classifier(
         options.model,
-        narrow,
         options.trust_remote_code,
         id2label=dict(enumerate(names)),
         label2id={name: i for i, name in enumerate(names)},
@@ -238,6 +237,7 @@ def _arguments(
         farm_method=options.method,
         farm_criterion=options.criterion,
         farm_lambda=None if weight is None else [weight],
+        farm_narrow_width="auto" if options.narrow else None,
         farm_weight_column=_WEIGHT if files.options.weight else None,
         num_train_epochs=options.epochs,
         per_device_train_batch_size=schedule.rows,
