@@ -2,16 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 OLD := .venv-oldest
 
-.PHONY: demo test test-long test-sharded test-oldest lint docs benchmarks
+.PHONY: demo test test-sharded test-oldest lint docs benchmarks
 
 demo: .venv/installed
 	$(BIN)/farm-hf demo --overwrite
 
 test: .venv/installed
 	$(BIN)/pytest
-
-test-long: .venv/installed
-	$(BIN)/pytest -m long
 
 # DeepSpeed gets a folder of its own, since the other tests would import it if they could.
 test-sharded: .venv/deepspeed/installed

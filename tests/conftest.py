@@ -24,8 +24,7 @@ gc.set_threshold(100_000)
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        has_slow_fixture = {"python", "shared", "torchrun"} & set(item.fixturenames)
-        if has_slow_fixture or item.get_closest_marker("long"):
+        if {"python", "shared", "torchrun"} & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)
 
 

@@ -107,7 +107,7 @@ class _PartialRows:
         assert task is not None
         lacking = {
             "groups": ~attribute.known,
-            "labels": ~task.known(task.labels) if needs_labels else nobody,
+            "labels": ~task.known(np.asarray(task.labels)) if needs_labels else nobody,
             "predictions": ~task.known(task.predictions[0]),
         }
         is_uncertain = np.any(list(lacking.values()), axis=0)

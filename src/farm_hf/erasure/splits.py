@@ -42,7 +42,9 @@ def fit_on_split(unfitted: FaRMEraser, source: SplitRows) -> FaRMEraser:
     data, split, takes = source.data, source.split, method_class(unfitted.method).takes
     assert data.inputs is not None
     rows, x = split.learning, data.inputs[split.learning]
-    inner = Split(*(np.searchsorted(rows, part) for part in (split.fit, split.validation, [])))
+    inner = Split(
+        *(np.searchsorted(rows, part) for part in (split.fit, split.validation, rows[:0]))
+    )
     chooses = unfitted.strength == "auto" and has_strength(unfitted.method)
     validations = source.validations(rows) if chooses else ()
     if source.as_queries and "twins" not in takes:

@@ -42,8 +42,8 @@ class Stream:
                 f"This batch has {quoted(columns)}, and earlier ones had {quoted(self._columns)}. "
                 "Pass the same columns each time."
             )
-        priorities, used = rng.random(len(vectors)), np.flatnonzero(inputs["weights"])
-        rows = np.sort(used[np.argsort(priorities[used])[:_SAMPLE_ROWS]])
+        priorities, counted = rng.random(len(vectors)), np.flatnonzero(inputs["weights"])
+        rows = np.sort(counted[np.argsort(priorities[counted])[:_SAMPLE_ROWS]])
         new = vectors.take(rows, vectors.dtype)
         sample, priorities = (
             np.concatenate([self.sample, new]) if len(self.sample) else new,

@@ -98,7 +98,7 @@ def _behind_router(encoder: dict[str, Any], folder: Path) -> dict[str, Any]:
     return encoder | {"path": "", "type": f"{modules.Router.__module__}.Router"}
 
 
-def without_router(module: nn.Module) -> nn.Module:
+def without_router(module: Any) -> nn.Module:
     """The encoder behind a router of ours, or any other module as it is."""
     is_ours = isinstance(module, modules.Router) and list(module.sub_modules) == [_ROUTE]
     return module.sub_modules[_ROUTE][0] if is_ours else module

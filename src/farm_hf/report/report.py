@@ -173,7 +173,7 @@ class AuditReport:
             )
         try:
             data = upgraded(data, version)
-            types = {each.name: each.type for each in fields(cls)}
+            types: dict[str, Any] = {each.name: each.type for each in fields(cls)}
             own = {}
             for name in _SAVED_FIELDS:
                 own[name] = TypeAdapter(types[name]).validate_python(data[name])

@@ -102,7 +102,7 @@ class SideGaps:
 
     @property
     def gap(self) -> Estimate | None:
-        return self.main and self.main.estimate
+        return self.main.estimate if self.main else None
 
     @property
     def trend(self) -> int:

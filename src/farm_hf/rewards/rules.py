@@ -92,8 +92,15 @@ def _gap_checks(r: SideGaps, case: str) -> Iterator[Check]:
         pairs = [tier.surest] * tier.is_clear + [tier.least_sure] * (not is_set_aside)
         for pair in dict.fromkeys(pairs):
             samples = r.samples([(pair.higher, pair.column), (pair.lower, pair.column)])
-            options = {"set_aside": is_set_aside, "can_set_aside": True, "span": span}
-            yield Check(limit, subject, pair.estimate, samples, **options)
+            yield Check(
+                limit,
+                subject,
+                pair.estimate,
+                samples,
+                set_aside=is_set_aside,
+                can_set_aside=True,
+                span=span,
+            )
     empty = r.samples(np.argwhere((r.rows == 0) & r.rows.any(1, keepdims=True)))
     if r.main is None:
         yield Check(limit, subject, None, reason=WORDS.say("nothing_to_compare"))

@@ -5,6 +5,7 @@ from typing import Any
 
 from ..hub.cards import CardKind
 from ..training.arguments import FaRMTrainingArguments, MethodDefaults
+from ..training.columns import Columns
 from ..training.trainer import FaRMMixin
 from .auditing import RewardAuditor, reward_gaps
 from .pairs import PairBatches, PairColumns
@@ -55,7 +56,7 @@ class FaRMRewardTrainer(FaRMMixin, RewardTrainer):
     """
 
     _arguments_class = FaRMRewardConfig
-    _columns_class = PairColumns
+    _columns_class: type[Columns] = PairColumns
     _whole_batch_class = PairBatches
     _auditor_class = RewardAuditor
     _quick_gaps = staticmethod(reward_gaps)

@@ -73,8 +73,9 @@ def _is_skewed(result: Exposure) -> bool:
 def _checks(result: Relevance, case: str) -> Iterator[Check]:
     sample = Sample("judged queries", result.judged)
     for check in loss_checks(WORDS.say("label", result), result.score, sample):
-        is_unknown = check.figure and case == "too_few_queries"
-        yield replace(check, figure=Estimate(check.figure.value, (-1, 1))) if is_unknown else check
+        if check.figure and case == "too_few_queries":
+            check = replace(check, figure=Estimate(check.figure.value, (-1, 1)))
+        yield check
 
 
 def _size_view(size: SearchSize) -> dict[str, Any]:

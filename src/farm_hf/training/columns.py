@@ -222,7 +222,7 @@ def _fingerprints(inputs: list[Tensor], mask: Tensor | None) -> Tensor:
     """A 64-bit hash of what the model reads of each row, whatever its padding and precision."""
     digests = [hashlib.blake2b(digest_size=8) for _ in range(len(inputs[0]))]
     for x in inputs:
-        rows = (x.detach().float() if x.is_floating_point() else x.long()).cpu().numpy()
+        rows = list((x.detach().float() if x.is_floating_point() else x.long()).cpu().numpy())
         if mask is not None and mask.shape == x.shape[:2]:
             rows = [row[kept] for row, kept in zip(rows, mask.cpu().numpy() > 0, strict=True)]
         elif x.ndim == 2:

@@ -59,7 +59,7 @@ def _by_group(
     def auc(rows: np.ndarray) -> Paired | None:
         given = true[rows], data.weights[rows], data.clusters[rows]
         after, *before = (auc_estimate(scores[rows], *given) for scores in sides)
-        return after and Paired(after, *before)
+        return Paired(after, *before) if after else None
 
     found = {}
     for group, inside in zip(attribute.single_groups, attribute.members().T, strict=True):

@@ -132,7 +132,7 @@ class _Bounder:
             self.source,
             self.evidence.settings,
             covered.groups,
-            has_more=len(covered.groups) < np.count_nonzero(attribute.counts),
+            has_more=len(covered.groups) < int(np.count_nonzero(attribute.counts)),
             is_quantity=attribute.values is not None,
             overall=overall,
             within=self._bounded(covered, labels.codes) if labels else None,

@@ -64,7 +64,8 @@ def _paired(tiers: Tiers, column: int) -> dict[str, Paired | None]:
     after = _ratios(tiers, column, model=0)
     before = _ratios(tiers, column, model=1) if tiers.rates.before else {}
     return {
-        tiers.rates.groups[j]: each and Paired(each, before.get(j)) for j, each in after.items()
+        tiers.rates.groups[j]: Paired(each, before.get(j)) if each else None
+        for j, each in after.items()
     }
 
 

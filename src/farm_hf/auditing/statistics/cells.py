@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 from scipy import special
@@ -13,7 +13,7 @@ from ..estimates import Estimate
 
 Bounds = tuple[np.ndarray, np.ndarray]
 # Which rows are in which groups: (n, groups) booleans.
-Members = np.ndarray | csr_array
+Members: TypeAlias = np.ndarray | csr_array
 _BLOCK_VALUES = 2**22
 _SHUFFLES = 200
 

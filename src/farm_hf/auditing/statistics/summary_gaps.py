@@ -182,7 +182,7 @@ def summary_gaps(
     def fairness(model: int, task: Task) -> Fairness:
         tables = {name: each.intervals[model].value for name, each in quantities.items()}
         true_rows = quantities["tpr"].cells[model].rows if "tpr" in quantities else None
-        empty = np.argwhere(true_rows.T == 0) if true_rows is not None else []
+        empty = np.argwhere(true_rows.T == 0) if true_rows is not None else np.empty((0, 2), int)
         shuffled = (each.shuffled(model, seed) for each in quantities.values())
         return Fairness(
             gaps(model, everyone),
@@ -240,8 +240,8 @@ def _aucs(data: Data, task: Task, members: csr_array, alpha: float) -> _Quantity
             found = [row_aucs(score, positive, data.weights[own]) for score, positive in columns]
             if defined := [each for each in found if each is not None]:
                 parts[model, places, 0] = np.mean(defined, axis=0)
-    places = np.arange(len(rows)), groups
-    listed = csr_array((np.ones(len(rows), dtype=bool), places), (len(rows), members.shape[1]))
+    entries = np.arange(len(rows)), groups
+    listed = csr_array((np.ones(len(rows), dtype=bool), entries), (len(rows), members.shape[1]))
     by_listing = Data([], data.clusters[rows], data.weights[rows])
     return _Quantity(
         by_listing, listed, alpha, ~np.isnan(parts[0]), list(parts), {"auc_gap": _largest}

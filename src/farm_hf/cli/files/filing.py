@@ -105,7 +105,7 @@ def save_result(
         report.save_json(folder / "report.json")
         report.save_html(folder / "report.html")
     _drop_inherited_rows(folder)
-    publish_result(folder, to, review and partial(review.save, model_hash=model_hash))
+    publish_result(folder, to, partial(review.save, model_hash=model_hash) if review else None)
     return report
 
 
