@@ -1,7 +1,7 @@
 """From evidence to a report. Every command, `audit` and `trainer.audit` end here."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -12,10 +12,11 @@ from ..errors import noting
 from ..report.findings import Check, Finding
 from ..report.grading import Rules
 from ..report.report import AuditReport
+from ..report.rules.omissions import rules_for
 from ..report.scatter import Projection
 from ..report.view import joined_views
 from .evidence import Evidence
-from .measures import MEASURES, ON_VECTORS
+from .measures import MEASURES, ON_VECTORS, omissions
 from .record import new_record
 
 _PLOTTED_ROWS = 600
@@ -122,8 +123,8 @@ def _in_order(evidence: Evidence, own: Sequence[Measure]) -> Iterator[Measure]:
 
 def _omissions(checks: list[Check]) -> Measure:
     """The last measure, which asks whether what was left out could change any of `checks`."""
-    measure = core_measure("omissions")
-    return replace(measure, run=partial(measure.run, checks=checks))
+    limits = list(dict.fromkeys(check.limit for check in checks))
+    return Measure("omissions", partial(omissions.measure, limits=limits), rules_for(checks))
 
 
 def _measured_arrays(evidence: Evidence, measures: Sequence[Measure]) -> Iterator[np.ndarray]:

@@ -1,20 +1,26 @@
 """Grades what was left out, and puts its worst cases under the limits."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from ...auditing.accounting import LeftOut
-from ...auditing.measures.omissions import Omissions
+from ...auditing.measures.omissions import Omissions, WorstCase
+from ...auditing.worst_case import widened
 from ..findings import Check
 from ..grading import Rule, Rules
 from ..wording import Words
+from . import recall, task_score
 from .finer_groups import pair_checks
 
 WORDS = Words("report/words/omissions.jinja")
 # An omission of this share of all rows, or clearly of one group's, is on the first screen.
 _LARGE_SHARE = 0.05
+# A balanced accuracy is a mean over two groups or more, so one group's rows move half of it.
+_SHARE_MOVED = {"max_leakage": 0.5}
+_LOSS_RULES = {rules.result: rules for rules in (*task_score.RULES, *recall.RULES)}
 
 
 def _hits_a_group(omitted: LeftOut) -> bool:
@@ -49,11 +55,27 @@ def _badness(check: Check) -> float:
     )
 
 
-def _checks(result: Omissions, case: str) -> Iterator[Check]:
+def _worst_checks(worst: WorstCase, measured: Sequence[Check], audited: int) -> Iterator[Check]:
+    """The figures under one limit, with intervals that hold whatever the missing values are."""
+    if worst.rows is None:
+        yield Check(worst.limit, WORDS.say("everything"), None)
+        return
+    if worst.gaps is not None:
+        yield from pair_checks(worst.limit, worst.gaps)
+        return
+    if worst.losses:
+        measured = [c for loss in worst.losses for c in _LOSS_RULES[type(loss)].checks(loss, "")]
+    for check in measured:
+        if check.limit == worst.limit and check.figure and not check.set_aside:
+            sizes = [sample.rows for sample in check.samples] or [audited]
+            fewest = check.population or min([*sizes, *worst.group_sizes])
+            span = check.span * _SHARE_MOVED.get(check.limit, 1)
+            yield replace(check, figure=widened(check.figure, fewest, worst.rows, span))
+
+
+def _checks(measured: Sequence[Check], result: Omissions, case: str) -> Iterator[Check]:
     for worst in result.worst_cases:
-        checks = [*worst.checks, *pair_checks(worst.limit, list(worst.gaps))]
-        if worst.is_unbounded:
-            checks.append(Check(worst.limit, WORDS.say("everything"), None))
+        checks = _worst_checks(worst, measured, result.audited)
         if check := max(checks, key=_badness, default=None):
             reason = WORDS.say("reason", worst.missing, result.unaccepted)
             yield replace(check, reason=reason, missing=worst.missing, set_aside=False)
@@ -80,4 +102,9 @@ _ROWS = [
     Rule("large", "undecided", _is_large, role="caveat"),
     Rule("listed", "unmeasured", lambda r: r.omitted, role="detail"),
 ]
-RULES = [Rules(Omissions, "gap", WORDS, "omissions", _ROWS, _checks, view=_view)]
+
+
+def rules_for(measured: Sequence[Check]) -> list[Rules]:
+    """Return the rules, given the checks of all other measures."""
+    checks = partial(_checks, measured)
+    return [Rules(Omissions, "gap", WORDS, "omissions", _ROWS, checks, view=_view)]
