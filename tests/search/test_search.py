@@ -118,10 +118,23 @@ def test_too_few_queries_decide_nothing(index):
     assert report.failures(max_loss=0.5)
 
 
-def test_a_search_that_ties_every_document_is_a_harm(index):
-    report = audit_search(index[0], np.tile(np.eye(16)[0], (200, 1)), None, range(60))
-    assert report.findings[0].grade == "harm" and report.search.tied == 60
-    assert report.search.relevance["ndcg@10"].after.value == 0
+@pytest.mark.parametrize("width", [16, 1024])
+@pytest.mark.parametrize("similarity", ["cosine", "dot", "euclidean", "manhattan"])
+def test_a_search_that_ties_every_document_is_a_harm(similarity, width):
+    """The scores are inexact, and near 0 for queries that equal the document or are orthogonal."""
+    rng = np.random.default_rng(0)
+    document, queries = rng.normal(size=width), rng.normal(size=(60, width))
+    queries[:20] -= np.outer(queries[:20] @ document, document) / (document @ document)
+    queries[20:25] = document
+    copies = np.tile(document, (203, 1)).astype("f")
+    last_bit_apart = np.nextafter(copies, rng.choice([-9, 9], copies.shape).astype("f"))
+    for documents in (copies, last_bit_apart):
+        report = audit_search(queries, documents, None, range(60), similarity=similarity)
+        assert report.findings[0].grade == "harm" and report.search.tied == 60
+        assert report.search.relevance["ndcg@10"].after.value == 0
+
+    distinct = 1e-4 * (copies + 0.01 * rng.normal(size=copies.shape))
+    assert audit_search(1e-4 * queries, distinct, None, similarity=similarity).search.tied == 0
 
 
 def test_judged_queries_that_were_not_given_fail_a_limit_unless_accepted(index):

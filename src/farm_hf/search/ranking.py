@@ -68,7 +68,8 @@ def rank(
                 best[row], found[row] = merged[order], places[order]
     mean, square = moments / len(documents)
     lowest = np.where(best > _LEFT_OUT, best, best[:, :1]).min(1)
-    tied = (best[:, 0] - lowest <= 1e-6 * np.abs(best[:, 0])) & (depth > 1)
+    winners = similarity.prepared(documents.take(found[:, 0]))
+    tied = (best[:, 0] - lowest <= similarity.rounding(queries, winners)) & (depth > 1)
     return Ranking(found, np.sqrt((square - mean**2).clip(0)), tied)
 
 

@@ -17,6 +17,14 @@ class Similarity:
     paired: _Scores
     prepared: Callable[[np.ndarray], np.ndarray] = np.asarray
 
+    def rounding(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """How far float32 may move each `paired` score.
+
+        That depends on the size of the terms, which may cancel to a score near 0. With opposite
+        signs throughout, none cancels, in a product or in a distance.
+        """
+        return 1e-6 * np.abs(self.paired(np.abs(x), -np.abs(y)))
+
 
 def _products(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     return x @ y.T
