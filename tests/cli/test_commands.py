@@ -12,6 +12,7 @@ from transformers import pipeline
 from farm_hf import AuditReport, FaRMEraser
 from farm_hf.cli.files.reading import read_files
 from farm_hf.cli.files.splitting import split_files
+from farm_hf.cli.main import app
 from farm_hf.cli.requests import DataOptions
 from farm_hf.running.encoder import Encoder
 
@@ -35,6 +36,11 @@ def test_help_imports_nothing_heavy(python):
         "print({'torch', 'transformers', 'numpy', 'pandas', 'sklearn'} & set(sys.modules))"
     )
     assert python("-c", code).endswith("set()\n")
+
+
+def test_help_gives_each_command_a_whole_description(cli):
+    listed = " ".join(cli("--help")[1].partition("Commands:")[2].split())
+    assert "..." not in listed and f"{listed} ".count(". ") == len(app.registered_commands)
 
 
 def test_erase_apply_and_audit_vectors(cli, blobs):

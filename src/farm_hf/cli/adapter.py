@@ -61,7 +61,7 @@ _ADAPTER = {
 
 @grouped()
 def adapter(options: Annotated[AdapterOptions, _ADAPTER], to: DestinationGroup) -> None:
-    """Make a LoRA adapter that weakens an association in a language model, and audit it."""
+    """Make a LoRA that weakens a language model's association."""
     from .run.adapter import make_adapter
 
     show_report(make_adapter(options, to), to.output)

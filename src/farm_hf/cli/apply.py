@@ -42,7 +42,7 @@ _APPLY = {
 
 @grouped()
 def apply(options: Annotated[ApplyOptions, _APPLY]) -> None:
-    """Run a saved eraser or classifier over a file or a folder of shards, of any size."""
+    """Run a saved eraser or classifier over a file or folder."""
     from .run.apply import apply as run
 
     if (rows := run(options)) is not None:

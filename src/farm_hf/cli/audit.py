@@ -22,7 +22,10 @@ def audit(
         Option(metavar="NAME", help="An encoder, an eraser, a classifier or a reranker."),
     ] = None,
 ) -> None:
-    """Measure what vectors, predictions or a model give away, or how a model reacts to --terms."""
+    """Measure leakage, gaps, search or the effect of terms.
+
+    It takes vectors, predictions or a model, and changes none of them.
+    """
     if how.terms or how.templates:
         from .run.terms import audit_file_terms
 

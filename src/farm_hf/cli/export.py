@@ -19,7 +19,7 @@ def export(
     trust_remote_code: TrustRemoteCode = False,
     overwrite: Overwrite = False,
 ) -> None:
-    """Write a classifier as ONNX, or an eraser, alone or behind its encoder."""
+    """Write a classifier or an eraser as ONNX."""
     from .run.export import export as run
 
     run(model, output, with_encoder, overwrite, trust_remote_code)

@@ -31,7 +31,8 @@ app = Typer(
     rich_markup_mode=None,
 )
 for command in (erase, constrain, train, repair, audit, apply, compare, export, adapter, demo):
-    app.command()(command)
+    # Without a `short_help`, the list of commands cuts a description off at the screen's edge.
+    app.command(short_help=(command.__doc__ or "").partition("\n")[0])(command)
 
 
 def _show_version(asked: bool) -> None:

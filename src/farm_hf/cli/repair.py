@@ -31,7 +31,10 @@ def repair(
     ],
     steps: Annotated[int, Option(min=1, help="Updates, each on 35 short texts.")] = 150,
 ) -> None:
-    """Train a model to answer alike whatever the identity term or name, and audit and save it."""
+    """Train a model to answer alike for all identity terms.
+
+    It learns from half the texts, is audited on the others, and is saved with its report.
+    """
     from .run.terms import repair as run
 
     show_report(run(rows, model, how, steps, search, running, limits, to), to.output)
