@@ -4,6 +4,7 @@ Their layouts are in `docs/benchmarks.md`. They are tested on small files of tho
 """
 
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -31,8 +32,8 @@ PAPER_TRAINING = {"per_device_train_batch_size": 256, "learning_rate": 2e-5, "nu
 
 
 def glove(run: Run, path: Path, encoder: str = BERT) -> None:
-    chunks = Source(str(path)).chunks()
-    table = pd.concat(chunk for chunk, _ in zip(chunks, range(74), strict=False))[:150_000]
+    batches = islice(Source(str(path)).batches(), 74)
+    table = pd.concat(batch.frame() for batch in batches)[:150_000]
     vocabulary = {word: i for i, word in enumerate(table.word)}, np.stack(table.vector.tolist())
     for seed in run.seeds:
         split = data.gender_task(*vocabulary, seed, each=min(7500, len(table) // 4))

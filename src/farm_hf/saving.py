@@ -165,7 +165,7 @@ def _finish(path: Path) -> None:
 
 
 def _outgoing(path: Path, incoming: list[str], overwrite: bool) -> list[str]:
-    """The files of an earlier result, if they may go and nothing else is in the way."""
+    """The files of an earlier result. Refuses if they may not go, or others are in the way."""
     if path.exists() and not path.is_dir():
         raise InputError(f"{path} is a file. Give a folder's name.")
     ours = _ours(path)
@@ -210,7 +210,7 @@ def _ours(path: Path) -> set[str]:
 
 
 def _companions(path: Path, mark: str) -> list[str]:
-    """What is saved with `mark` where no manifest lists it: by 0.1, or by `save_pretrained`."""
+    """The files that belong to `mark` without a manifest, as after `save_pretrained`."""
     if mark != "config.json":
         beside = {
             "report.json": ["report.html", HELD_OUT],
@@ -246,7 +246,7 @@ def fingerprint(path: Path) -> str:
 
 
 def _within(path: Path, name: str) -> bool:
-    """A folder may come from anywhere, so the names that it lists are not trusted."""
+    """Whether `name` lies in `path`. The names that a downloaded folder lists are not trusted."""
     return (path / name).parent.resolve().is_relative_to(path.resolve())
 
 

@@ -3,7 +3,6 @@
 import csv
 import gzip
 import json
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -185,24 +184,44 @@ def test_a_late_accent(tmp_path, encoding):
 
 
 @pytest.mark.parametrize(
-    ("encoding", "word"),
+    ("encoding", "text"),
     [
         ("cp1250", "mężczyzna"),
+        ("cp1250", "Žena pracuje v nemocnici a lékař říká že děti přijdou včas"),
+        ("iso8859-2", "Pielęgniarka mówi że było świetnie"),
+        ("cp1254", "Kadın hastanede çalışıyor ve öğretmen yarın gelecek"),
+        ("cp1257", "Moteris dirba ligoninėje o vyras skaito knygą"),
         ("cp1251", "женщина"),
         ("shift_jis", "女性です"),
         ("gbk", "今天天气"),
     ],
 )
-def test_other_code_pages_are_never_garbled_in_silence(tmp_path, encoding, word):
-    (tmp_path / "a.csv").write_text(f"gender,text\nf,{word}\nm,{word}\n", encoding)
-    with (
-        warnings.catch_warnings(action="error", category=FaRMWarning),
-        pytest.raises(FaRMWarning if encoding == "cp1250" else InputError, match="--encoding"),
-    ):
+def test_other_code_pages_are_refused_until_they_are_named(tmp_path, encoding, text):
+    (tmp_path / "a.csv").write_text(f"gender,text\nf,{text}\nm,{text}\n", encoding)
+    with pytest.raises(InputError, match="--encoding"):
         Source("a.csv").table()
-    assert (
-        read_files(DataOptions("a.csv", ["gender"], "text", encoding=encoding)).texts == [word] * 2
-    )
+    assert Source("a.csv", encoding=encoding).table().text.tolist() == [text] * 2
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "L'infirmière a été très généreuse avec les élèves",
+        "Die Ärztin grüßt die Schüler",
+        "La città è più bella",
+        "La señora trabajó en el país",
+        "Lægen på sygehuset købte æbler",
+    ],
+)
+def test_western_languages_need_no_encoding(tmp_path, text):
+    (tmp_path / "a.csv").write_text(f"gender,text\nf,{text}\n", "cp1252")
+    with pytest.warns(FaRMWarning, match="Windows-1252"):
+        assert Source("a.csv").table().text.tolist() == [text]
+
+
+def test_a_sheet_that_starts_far_down_loses_no_row():
+    RUN.to_excel("a.xlsx", index=False, startrow=70)
+    assert_read("a.xlsx", atol=1e-7)
 
 
 def test_a_word_called_total_is_no_total(tmp_path):

@@ -14,7 +14,8 @@ from farm_hf import AuditReport, InputError
 from farm_hf.report.verdict import judge
 from farm_hf.running.folders import require_kind
 from farm_hf.search import run as search
-from farm_hf.search.queries import read_judgements, read_queries
+from farm_hf.search.qrels import read_judgements
+from farm_hf.search.queries import read_queries
 
 from ..tiny import make_classifier, make_tokenizer
 from ..trec import our_figures, standard_figures

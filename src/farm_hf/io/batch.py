@@ -36,12 +36,16 @@ class ShardRow:
 
 @dataclass(frozen=True)
 class Batch:
-    """`rows` are numbered as in the file. `typed` says that the file declares its types, `bare`
-    that it holds numbers without a header, and `vector` tells a writer which columns are one.
+    """Some rows of a file, and what a writer needs to know of that file.
 
-    `shard` names the file if it is one of a folder that is read as one table. `streamed_as` is the
-    file's suffix if that has two layouts and the file has the streaming one: a `.json` of lines,
-    or an `.arrow` stream. `unread` are the files or sheets with data that were passed over.
+    Attributes:
+        rows: Their numbers in the file.
+        typed: Whether the file declares its types.
+        bare: Whether it holds numbers without a header.
+        vector: The columns that hold the vectors.
+        shard: The file's name, if it is one of a folder that is read as one table.
+        streamed_as: The suffix of a `.json` of lines or an `.arrow` stream, whose layout is kept.
+        unread: The files or sheets with data that were passed over.
     """
 
     table: pa.Table

@@ -15,7 +15,7 @@ from urllib.parse import unquote
 from ..data.omissions import Omission
 from ..errors import InputError, quoted, warn
 from .formats import SUFFIXES
-from .text import suffix_of
+from .opening import suffix_of
 
 # What `apply` keeps beside the shards that it writes.
 FINISHED, RECEIPTS = "_SUCCESS", ".farm-hf"
@@ -40,7 +40,7 @@ _SPLIT_WORDS = {
 
 @dataclass(frozen=True)
 class Folder:
-    """All paths are relative to `root`, and `name` is what messages call it.
+    """A folder's files, by their paths from `root`. `name` is what messages call it.
 
     `descriptions` are the JSON files that `save_to_disk` writes beside its shards, and `splits`
     are those that it declares. `unread` are those of `left_out` that may hold rows too.

@@ -1,11 +1,8 @@
 """Reads one file, in the format that its suffix names."""
 
-import lzma
 import tempfile
 import zipfile
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
@@ -19,10 +16,10 @@ from ..errors import InputError, quoted, warn
 from . import batch, text
 from .batch import Batch, blocks, lists_of
 from .columns import is_list, runs
+from .opening import compression, open_bytes, open_text, suffix_of
 from .rows import HEADER_SEARCH, find_header, grid_batches
 
 FORMATS = "CSV, TSV, .xlsx, JSON, Parquet, .npy, .npz, word vectors, a folder of them, a Hub name"
-_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, pa.ArrowException, EOFError, OSError)
 _ARROW_FILE_MARK = b"ARROW1"
 
 
@@ -30,38 +27,25 @@ def read_format(
     path: Path, name: str, wanted: Sequence[str], encoding: str | None
 ) -> Iterator[Batch]:
     """The batches that have rows. Messages call the file `name`."""
-    suffix = text.suffix_of(path)
+    suffix = suffix_of(path)
     if suffix in _BINARY:
         yield from (each for each in _BINARY[suffix](path, wanted, name) if len(each.table))
     elif suffix in _TEXT:
-        with text.open_text(path, encoding) as file:
+        with open_text(path, encoding) as file:
             yield from (each for each in _TEXT[suffix](file, wanted, name) if len(each.table))
     else:
         raise InputError(f"{name} has the suffix {suffix!r}. Give one of: {FORMATS}.")
 
 
-@contextmanager
-def readable(name: str) -> Iterator[None]:
-    """Turns a failure to decode the file `name` into one message."""
-    try:
-        yield
-    except UnicodeError as error:
-        raise InputError(
-            f"{name} cannot be read as text ({error}). Name its encoding with "
-            "--encoding, such as cp1251, shift_jis or gbk, or save it as UTF-8."
-        ) from None
-    except (*_DAMAGE, RuntimeError) as error:  # zipfile's error for a password is the last
-        raise InputError(f"{name} is unreadable, damaged or misnamed: {error}") from None
-
-
 def numbered(tables: Iterable[pa.Table]) -> Iterator[Batch]:
+    """Tables of a format that declares its types, as batches whose rows count from 1."""
     start = 1
     for table in tables:
         yield Batch(table, range(start, start := start + len(table)), typed=True)
 
 
 def _open_binary(path: Path) -> Any:
-    return text.open_bytes(path) if text.compression(path) else pa.OSFile(str(path))
+    return open_bytes(path) if compression(path) else pa.OSFile(str(path))
 
 
 def _read_parquet(path: Path, wanted: Sequence[str], name: str) -> Iterator[Batch]:
@@ -105,27 +89,26 @@ def _read_excel(path: Path, wanted: Sequence[str], name: str) -> Iterator[Batch]
     """Read the first sheet that has the wanted columns or, failing that, vectors."""
     from openpyxl import load_workbook
 
-    with text.open_bytes(path) as file:
-        sheets = []
-        for sheet in load_workbook(file, read_only=True, data_only=True).worksheets:
+    with open_bytes(path) as file:
+        book, headers, merits = load_workbook(file, read_only=True, data_only=True), {}, {}
+        for sheet in book.worksheets:
             sheet.reset_dimensions()
-            head = list(islice(rows := sheet.iter_rows(values_only=True), HEADER_SEARCH))
-            (found, *_, cells), place = find_header(head, wanted)
-            vectors = cells and (runs([*map(str, head[place])]) or any(map(is_list, chain(*head))))
-            sheets.append(
-                ((found, bool(vectors), cells > 0), place, chain(head, rows), sheet.title)
-            )
-        (found, *_), place, grid, title = max(sheets, key=lambda sheet: sheet[0])
-        if sum(sheet[0][2] for sheet in sheets) > 1:
+            head = list(islice(sheet.values, HEADER_SEARCH))
+            header = headers[sheet.title] = find_header(head, wanted)
+            names = [*map(str, head[header.place])] if header.cells else []
+            has_vectors = bool(runs(names)) or any(map(is_list, chain(*head)))
+            merits[sheet.title] = header.wanted, has_vectors, header.cells > 0
+        title = max(merits, key=lambda each: merits[each])
+        if sum(header.cells > 0 for header in headers.values()) > 1:
             warn(f"Of the sheets in {name}, only {title!r} is read.")
-        alike = [sheet[3] for sheet in sheets if sheet[0][0] and sheet[3] != title]
+        alike = [other for other in headers if headers[other].wanted and other != title]
         unread = [Omission("files", f"the sheets {quoted(alike)} of {name}")] if alike else []
-        for each in grid_batches(enumerate(grid, 1), place, bool(found), name):
+        for each in grid_batches(enumerate(book[title].values, 1), headers[title], name):
             yield replace(each, unread=unread)
 
 
 def _read_word2vec(path: Path, wanted: Sequence[str], name: str) -> Iterator[Batch]:
-    with text.open_bytes(path) as file:
+    with open_bytes(path) as file:
         if len(sizes := file.readline(40).split()) != 2 or not b"".join(sizes).isdigit():
             raise EOFError("a .bin file must be word2vec's, which starts with its two sizes.")
         count, size = int(sizes[0]), 4 * int(sizes[1])

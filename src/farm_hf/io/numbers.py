@@ -33,7 +33,7 @@ def read_vectors(frame: pd.DataFrame, columns: list[str], source: str) -> np.nda
 
 
 def _objects(column: pd.Series) -> pa.Array:
-    """Arrow takes arrays of one type only, and shards may differ in theirs."""
+    """Convert a column of objects, whose arrays may have another type in each shard."""
     if len({getattr(cell, "dtype", None) for cell in column} - {None}) > 1:
         return arrow([cell.tolist() if hasattr(cell, "dtype") else cell for cell in column])
     return arrow(list(column))
@@ -43,7 +43,7 @@ def vectors_of(batch: Batch, columns: Sequence[str], source: str) -> np.ndarray:
     """The vectors as a finite matrix: float32, unless the file declares or needs float64."""
 
     def refuse(row: int, j: int, fault: str, fix: str = "Repair or remove that row") -> NoReturn:
-        """`j` is the place of the faulty value in its vector."""
+        """Name the fault of the value `j` in the vector of this row."""
         where = f"the vector in {describe(columns)!r}"
         if len(columns) > 1:
             where = f"the column {columns[j]!r} of {where}"
@@ -70,7 +70,7 @@ def vectors_of(batch: Batch, columns: Sequence[str], source: str) -> np.ndarray:
         flat = pc.list_flatten(lists)
 
     def refuse_value(i: int, *fault: str) -> NoReturn:
-        """`flat` runs down each column in turn, or along each list."""
+        """Refuse the value `i` of `flat`, which runs down each column or along each list."""
         row, j = (i % count, i // count) if len(parts) > 1 else divmod(i, int(widths[0]))
         refuse(row, j, *fault)
 
@@ -162,6 +162,6 @@ def _with_point(text: str) -> str:
 
 
 def _commas_mark_decimals(texts: Sequence[str]) -> bool:
-    """No number has a point, and at least one comma cannot stand between thousands."""
+    """Whether no number has a point, and some comma cannot stand between thousands."""
     has_point = any("." in text for text in texts)
     return not has_point and any("," in text and not _THOUSANDS.fullmatch(text) for text in texts)

@@ -1,4 +1,4 @@
-"""Reads files with one item on each line: texts, or the word pairs that `--swap` names."""
+"""Reads the pairs of words that `--swap` names."""
 
 import csv
 import json
@@ -8,18 +8,7 @@ from typing import Any
 
 from ..data.swaps import checked_pairs
 from ..errors import InputError
-from .text import open_text
-
-
-def read_lines(path: Path, encoding: str | None = None) -> list[str]:
-    """Every line, without its padding."""
-    if not path.is_file():
-        raise InputError(f"There is no file {path}. Check its name and folder.")
-    try:
-        with open_text(path, encoding) as file:
-            return [line.strip() for line in file]
-    except UnicodeError:
-        raise InputError(f"{path.name} is not plain text. Save it as text in UTF-8.") from None
+from .opening import read_lines
 
 
 def read_pairs(spec: str | Path) -> str | list[tuple[str, str]]:
@@ -64,13 +53,13 @@ def _cells(line: str) -> list[str]:
 
 
 def _without_row_numbers(rows: dict[int, list[str]]) -> dict[int, list[str]]:
-    """If the rows below the first are numbered, the first is a header unless it is numbered too."""
+    """Drop a first column that numbers the rows, and the header above it."""
     numbered = {n: cells[1:] for n, cells in rows.items() if len(cells) > 2 and cells[0].isdigit()}
     return numbered if numbered and set(list(rows)[1:]) <= set(numbered) else rows
 
 
 def _json_pairs(lines: list[str], path: Path) -> Any:
-    """Records, as a table is saved, give their two values."""
+    """The pairs in a JSON object, or in a list of pairs or of records with two values."""
     try:
         whole = json.loads("\n".join(lines))
     except json.JSONDecodeError as error:

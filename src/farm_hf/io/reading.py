@@ -12,10 +12,11 @@ import pandas as pd
 
 from ..data.omissions import Omission
 from ..errors import InputError, counted, quoted, tell
-from . import batch, text
+from . import batch
 from .batch import Batch
 from .folders import ALL, choose_split, list_folder
-from .formats import FORMATS, SUFFIXES, numbered, read_format, readable
+from .formats import FORMATS, SUFFIXES, numbered, read_format
+from .opening import compression, readable, suffix_of
 from .stacking import stacked, with_same_classes
 
 
@@ -48,22 +49,20 @@ class Source:
     encoding: str | None = None
 
     def batches(self) -> Iterator[Batch]:
-        """All rows. After the last, the user is told how many there were."""
-        rows, files = 0, list[str]()
-        for each in self._read(Path(self.name), Path(self.name).name, files):
+        """Yield all rows, and then tell the user how many there were."""
+        rows, files = 0, set[str]()
+        for each in self._read(Path(self.name), Path(self.name).name):
             rows += len(each.rows)
+            files.add(each.shard)
             yield each
         if not rows:
             raise InputError(f"{self.name} has no rows. It needs a header, and rows below it.")
-        origin = f"{counted(len(files), 'file')} in {self.name}" if files else self.name
+        origin = f"{counted(len(files), 'file')} in {self.name}" if any(files) else self.name
         tell(f"Read {counted(rows, 'row')} from {origin}.")
 
     def shard(self, path: Path, name: str) -> Iterator[Batch]:
         """The rows of one file of a folder, which may have none. Messages call it `name`."""
-        return replace(self, name=name, split=None)._read(path, name, [])
-
-    def chunks(self) -> Iterator[pd.DataFrame]:
-        return map(self._frame, self.batches())
+        return replace(self, name=name, split=None)._read(path, name)
 
     def table(self) -> pd.DataFrame:
         return self.read().frame
@@ -87,27 +86,25 @@ class Source:
             frame[column] = frame[column].map(dict(enumerate(names))).astype(object)
         return frame
 
-    def _read(self, path: Path, name: str, files: list[str]) -> Iterator[Batch]:
-        """Read a path of any kind, and add a folder's shards to `files`."""
+    def _read(self, path: Path, name: str) -> Iterator[Batch]:
         if path.is_dir():
-            yield from self._read_folder(path, name or path.resolve().name, files)
+            yield from self._read_folder(path, name or path.resolve().name)
         elif path.exists():
             with readable(self.name):
                 if _is_archive(path):
-                    yield from self._read_archive(path, name, files)
+                    yield from self._read_archive(path, name)
                 else:
                     yield from read_format(path, name, self.wanted, self.encoding)
-        elif text.suffix_of(path) not in SUFFIXES and not text.compression(path):
+        elif suffix_of(path) not in SUFFIXES and not compression(path):
             yield from self._read_from_hub()
         elif "://" in self.name:
             raise InputError(f"{self.name} is a URL. Download the file, and give its path.")
         else:
             raise InputError(f"There is no file {self.name}. Check its name and folder.")
 
-    def _read_folder(self, root: Path, name: str, files: list[str]) -> Iterator[Batch]:
+    def _read_folder(self, root: Path, name: str) -> Iterator[Batch]:
         folder = list_folder(root, name).of_split(self.split)
         folder.warn_of_left_out()
-        files += folder.shards
         shards = ((each, self.shard(root / each, f"{name}/{each}")) for each in folder.shards)
         batches: Iterator[Batch] = (
             replace(each, unread=[*folder.omissions, *each.unread])
@@ -115,7 +112,7 @@ class Source:
         )
         return batches if self.class_names else with_same_classes(batches, name)
 
-    def _read_archive(self, path: Path, name: str, files: list[str]) -> Iterator[Batch]:
+    def _read_archive(self, path: Path, name: str) -> Iterator[Batch]:
         with zipfile.ZipFile(path) as archive, tempfile.TemporaryDirectory() as scratch:
             members = Counter(each.filename for each in archive.infolist() if not each.is_dir())
             if repeated := [member for member, count in members.items() if count > 1]:
@@ -124,7 +121,7 @@ class Source:
                     "zip can leave them. Pack it again, with a name of its own for each file."
                 )
             archive.extractall(scratch)
-            yield from self._read_folder(Path(scratch), name, files)
+            yield from self._read_folder(Path(scratch), name)
 
     def _read_from_hub(self) -> Iterator[Batch]:
         import datasets
@@ -148,13 +145,13 @@ class Source:
 
 def _is_archive(path: Path) -> bool:
     """Whether a zip is read as a folder, and not as one compressed file such as `a.csv.zip`."""
-    if text.compression(path) != "zip":
+    if compression(path) != "zip":
         return False
     with zipfile.ZipFile(path) as archive:
         members = archive.namelist()
     if len(members) != 1:
         return True
-    return text.suffix_of(path) not in SUFFIXES and text.suffix_of(Path(members[0])) in SUFFIXES
+    return suffix_of(path) not in SUFFIXES and suffix_of(Path(members[0])) in SUFFIXES
 
 
 def _refuse_namesakes(frames: list[pd.DataFrame], source: str) -> None:

@@ -1,9 +1,10 @@
 """Finds the header in a grid of cells, as people lay one out, and batches the cells below it."""
 
 import math
-from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import chain, islice
+from statistics import mode
 from typing import Any
 
 import pyarrow as pa
@@ -18,28 +19,44 @@ HEADER_SEARCH = 60
 Grid = Iterator[tuple[int, Sequence[Any]]]
 
 
+@dataclass(frozen=True)
+class Header:
+    """The row of a grid that is most like a header.
+
+    It has so many filled `cells`, of which `wanted` name a column that was asked for. It `fits` if
+    the rows below are about as wide, which they are not after a split at the wrong character.
+    """
+
+    place: int = 0
+    cells: int = 0
+    wanted: int = 0
+    fits: bool = False
+
+    @property
+    def merit(self) -> tuple[int, ...]:
+        return self.wanted, self.fits, -self.place, self.cells
+
+
 def _blank(cell: object) -> bool:
     return cell is None or (isinstance(cell, str) and not cell.strip())
 
 
-def find_header(grid: list[Sequence[Any]], wanted: Sequence[str]) -> tuple[tuple[int, ...], int]:
-    """How convincing the best header is, and its place: a title or notes may stand above it."""
+def find_header(grid: list[Sequence[Any]], wanted: Sequence[str]) -> Header:
+    """Find the header, above which a title or notes may stand."""
     filled = [sum(not _blank(cell) for cell in row) for row in grid]
-    usual = Counter(count for count in filled if count).most_common(1)
+    if not any(filled):
+        return Header()
+    usual = mode(filter(None, filled))
     keys = {column_key(part) for name in wanted for part in (name, *name.split(":"))}
     found = [len(keys & {column_key(cell) for cell in row}) for row in grid]
-    wide = [i for i, count in enumerate(filled) if count and count >= min(usual[0][0], 2)]
-    if not wide:
-        return (0, 0, 0, 0), 0
-    place = max(wide, key=lambda i: (found[i], filled[i] >= usual[0][0] - 1))
-    # Splitting at the wrong character can give many cells, but not as many as the rows below have.
-    agrees = usual[0][0] > 1 and abs(filled[place] - usual[0][0]) <= 1
-    return (found[place], agrees, -place, filled[place]), place
+    wide = [i for i, count in enumerate(filled) if count >= min(usual, 2)]
+    place = max(wide, key=lambda i: (found[i], filled[i] >= usual - 1))
+    return Header(place, filled[place], found[place], usual > 1 and abs(filled[place] - usual) <= 1)
 
 
-def grid_batches(grid: Grid, place: int, found: bool, file: str) -> Iterator[Batch]:
-    """The rows below the header at `place`. `found` says that it names a wanted column."""
-    grid = (row for row in islice(grid, place, None) if not all(map(_blank, row[1])))
+def grid_batches(grid: Grid, found: Header, file: str) -> Iterator[Batch]:
+    """The rows below the header that was `found`, or all rows of a matrix that has none."""
+    grid = (row for row in islice(grid, found.place, None) if not all(map(_blank, row[1])))
     if not (head := list(islice(grid, 2))):
         return
     header = list(head[0][1])
@@ -50,7 +67,7 @@ def grid_batches(grid: Grid, place: int, found: bool, file: str) -> Iterator[Bat
     numeric = [[is_number(c) or is_list(c) for c in row[: len(names)]] for _, row in head]
     numbers = [name for name in names if is_number(name) or is_list(name)]
     counted = all(map(str.isdigit, numbers)) and runs(numbers) == [numbers]
-    bare = bool(numbers) and not found and not counted and numeric[0] == numeric[-1]
+    bare = bool(numbers) and not found.wanted and not counted and numeric[0] == numeric[-1]
     if bare and not (len(names) > 1 and all(map(is_number, names))):
         raise InputError(
             f"{file} seems to have no header: line {head[0][0]} holds {quoted(names, 5)}. "

@@ -1,66 +1,25 @@
-"""Reads files of text lines: delimited tables, JSON, word vectors and matrices."""
+"""Reads the text formats: delimited tables, JSON, word vectors and matrices."""
 
 import csv
-import io
 import json
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import Any, TextIO
 
-import chardet
-import fsspec
 import pandas as pd
 import pyarrow as pa
 
-from ..errors import InputError, warn
+from ..errors import InputError
 from .batch import Batch, arrow, blocks
 from .marco import id_and_text_batches, is_id_and_text
 from .numbers import is_number, parsed_vectors
+from .opening import suffix_of
 from .rows import HEADER_SEARCH, Grid, bare_batches, find_header, grid_batches
 
-# Among more code pages than one, a guess often takes French or Italian for Cyrillic.
-_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
-_DETECTED_BYTES = 2**24
-# What no Western text has: four accents in a row, or two kana of Shift JIS.
-_OTHER_SCRIPT = re.compile(rb"[\xb8-\xff]{4}|[\x82\x83][^\x00-\x3f][\x82\x83]")
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _STRAY_QUOTE = re.compile(r'(^|\t)"(?!([^"\t]|"")*"(\t|\r?$))')
-
-
-def compression(path: Path) -> str | None:
-    return fsspec.utils.infer_compression(path.name)
-
-
-def suffix_of(path: Path) -> str:
-    return (Path(path.stem) if compression(path) else path).suffix.lower()
-
-
-@contextmanager
-def open_bytes(path: Path, mode: str = "rb") -> Iterator[Any]:
-    # Not fsspec.open, which takes brackets and colons in a file's name for a pattern or a URL.
-    with path.open(mode) as raw, fsspec.compression.compr[compression(path)](raw, mode=mode) as f:
-        yield f
-
-
-@contextmanager
-def open_text(path: Path, encoding: str | None = None) -> Iterator[TextIO]:
-    encoding = encoding or _encoding_of(path)
-    with open_bytes(path) as file:
-        yield io.TextIOWrapper(file, encoding, newline="")
-
-
-def _encoding_of(path: Path) -> str:
-    with open_bytes(path) as file:
-        start = file.read(_DETECTED_BYTES)
-    found = chardet.detect(start, max_bytes=_DETECTED_BYTES, include_encodings=_ENCODINGS)
-    if found["encoding"] == "Windows-1252":
-        if _OTHER_SCRIPT.search(start):
-            raise UnicodeError("it is neither Unicode nor Western European")
-        warn(f"{path.name} is read as Windows-1252. If it is in another, pass --encoding.")
-    return (found["encoding"] or "ascii").replace("ascii", "utf-8")
 
 
 def inert(cell: Any) -> Any:
@@ -77,10 +36,9 @@ def read_delimited(file: TextIO, wanted: Sequence[str], name: str) -> Iterator[B
         return id_and_text_batches(chain(head, file), name)
     # The right delimiter shows the wanted columns or, failing that, the fullest header.
     headers = {d: find_header(list(csv.reader(head, delimiter=d)), wanted) for d in ",\t;|"}
-    delimiter = max(headers, key=lambda d: headers[d][0])
-    (found, *_), place = headers[delimiter]
+    delimiter, header = max(headers.items(), key=lambda item: item[1].merit)
     file.seek(0)
-    plain = delimiter == "\t" and _is_unquoted(islice(file, place, None))
+    plain = delimiter == "\t" and _is_unquoted(islice(file, header.place, None))
     file.seek(0)
     reader = csv.reader(file, delimiter=delimiter, strict=True, quotechar=None if plain else '"')
 
@@ -100,11 +58,11 @@ def read_delimited(file: TextIO, wanted: Sequence[str], name: str) -> Iterator[B
                 "cell in quotation marks, and double those inside it."
             ) from None
 
-    return grid_batches(numbered(), place, bool(found), name)
+    return grid_batches(numbered(), header, name)
 
 
 def _is_unquoted(lines: Iterator[str]) -> bool:
-    """Whether a line that is a whole row, as its neighbours are, opens a quote and leaves it so."""
+    """Whether a TSV takes quotation marks as text: a whole row among whole rows leaves one open."""
     header = next(lines)
     padded, tabs = chain([header], filter(str.strip, lines), [header]), header.count("\t")
     return any(
@@ -134,6 +92,7 @@ def read_json(file: TextIO, wanted: Sequence[str], name: str) -> Iterator[Batch]
 
 
 def _records(whole: Any, wanted: Sequence[str]) -> list[Any]:
+    """The records of a JSON document, in any `orient` of pandas."""
     if not isinstance(whole, dict):
         return whole if isinstance(whole, list) else [whole]
     data, kinds = whole.get("data"), set(map(type, whole.values()))

@@ -6,13 +6,13 @@ import shutil
 import tempfile
 import zipfile
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from datetime import date, time, timedelta
 from decimal import Decimal
 from itertools import chain, count
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 import pyarrow as pa
@@ -22,7 +22,8 @@ import pyarrow.parquet as pq
 from ..errors import InputError, quoted, warn
 from .batch import MIXED, Batch, as_json, as_text, values
 from .numbers import shortest, vectors_of
-from .text import compression, inert, open_bytes, suffix_of
+from .opening import compression, open_bytes, suffix_of
+from .text import inert
 
 Batches = Iterator[Batch]
 _EXCEL_ROWS = 2**20
@@ -45,7 +46,7 @@ def writer_for(path: Path) -> Callable[[Path, Batches], None]:
 
 
 def write_empty(path: Path, like: Batch) -> None:
-    """A file with no rows, and the columns of `like`, which was read from a file of its format."""
+    """Write no rows under the columns of `like`, which was read from a file of this format."""
     write = writer_for(path)
     needs_vector = write is _write_word_vectors or suffix_of(path) == ".npy"
     empty = replace(like, table=like.table[:0], rows=[], vector=["vector"] * needs_vector)
@@ -53,7 +54,7 @@ def write_empty(path: Path, like: Batch) -> None:
 
 
 def _names(batch: Batch) -> list[str]:
-    """For the formats that need a distinct name for each column."""
+    """The columns' names, made distinct for the formats that need that."""
     names: dict[str, None] = {}
     for name in batch.columns:
         if name in names:
@@ -96,15 +97,18 @@ def _grid(batches: Batches) -> Iterator[Any]:
         yield from zip(*columns, strict=True)
 
 
-def _text_file(path: Path, stack: ExitStack) -> io.TextIOWrapper:
-    raw = stack.enter_context(open_bytes(path, "wb"))
-    return stack.enter_context(io.TextIOWrapper(raw, "utf-8", "backslashreplace", newline=""))
+@contextmanager
+def _text_file(path: Path) -> Iterator[TextIO]:
+    with (
+        open_bytes(path, "wb") as raw,
+        io.TextIOWrapper(raw, "utf-8", "backslashreplace", newline="") as file,
+    ):
+        yield file
 
 
 def _write_delimited(path: Path, batches: Batches) -> None:
-    with ExitStack() as stack:
-        delimiter = "," if suffix_of(path) == ".csv" else "\t"
-        csv.writer(_text_file(path, stack), delimiter=delimiter).writerows(
+    with _text_file(path) as file:
+        csv.writer(file, delimiter="," if suffix_of(path) == ".csv" else "\t").writerows(
             [c if c is None or type(c) is float else inert(as_text(c)) for c in row]
             for row in _grid(batches)
         )
@@ -116,30 +120,23 @@ def _json_records(batches: Batches) -> Iterator[str]:
         yield from (as_json(dict(zip(names, row, strict=True))) for row in rows)
 
 
-def _write_json_lines(path: Path, batches: Batches) -> None:
-    with ExitStack() as stack:
-        _text_file(path, stack).writelines(f"{record}\n" for record in _json_records(batches))
-
-
 def _write_json(path: Path, batches: Batches) -> None:
-    """One array, unless the input was a `.json` of lines, as Spark and `datasets` write it."""
+    """Write a record on each line. A `.json` gets one array, unless its input had lines too."""
     first = next(batches)
-    batches = chain([first], batches)
-    if first.streamed_as == ".json":
-        _write_json_lines(path, batches)
-        return
-    with ExitStack() as stack:
-        file = _text_file(path, stack)
-        file.write("[")
-        for i, record in enumerate(_json_records(batches)):
-            file.write(f",\n{record}" if i else f"\n{record}")
-        file.write("\n]\n")
+    records = _json_records(chain([first], batches))
+    with _text_file(path) as file:
+        if suffix_of(path) != ".json" or first.streamed_as == ".json":
+            file.writelines(f"{record}\n" for record in records)
+        else:
+            file.write("[")
+            file.writelines(f"{',' if i else ''}\n{record}" for i, record in enumerate(records))
+            file.write("\n]\n")
 
 
 def _write_word_vectors(path: Path, batches: Batches) -> None:
-    """`.vec` starts with word2vec's count line; `.txt` is GloVe's form, or `np.savetxt`'s."""
+    """Write `.vec` with word2vec's count line, or `.txt` as GloVe or `np.savetxt` does."""
     rows, counted = 0, suffix_of(path) == ".vec"
-    with ExitStack() as stack, tempfile.TemporaryFile("w+", -1, "utf-8", dir=path.parent) as body:
+    with tempfile.TemporaryFile("w+", encoding="utf-8", dir=path.parent) as body:
         for batch in batches:
             others = [name for name in batch.columns if name not in batch.vector]
             words = [values(batch.table[batch.columns.index(name)]) for name in others]
@@ -152,9 +149,10 @@ def _write_word_vectors(path: Path, batches: Batches) -> None:
             lines = zip(*words, map(" ".join, x.astype(str)), strict=True)
             body.writelines(" ".join(map(as_text, line)) + "\n" for line in lines)
             rows += len(x)
-        (file := _text_file(path, stack)).write(f"{rows} {x.shape[1]}\n" * counted)
         body.seek(0)
-        shutil.copyfileobj(body, file)
+        with _text_file(path) as file:
+            file.write(f"{rows} {x.shape[1]}\n" if counted else "")
+            shutil.copyfileobj(body, file)
 
 
 def _is_excel_time(value: Any) -> bool:
@@ -173,7 +171,7 @@ def _write_excel(path: Path, batches: Batches) -> None:
     sheet = book.create_sheet()
 
     def cell(value: Any) -> Any:
-        """What Excel would round goes in as text, and no text as a formula."""
+        """A cell, which is text if Excel would round the value, and never a formula."""
         if value is None or isinstance(value, bool) or _is_excel_time(value):
             return value
         if len(text := as_text(value)) > 32_767 or ILLEGAL_CHARACTERS_RE.search(text):
@@ -209,7 +207,7 @@ def _common(field: pa.Field, other: pa.Field) -> pa.Field:
 
 
 def _one_schema(path: Path, batches: Batches) -> Batches:
-    """A column that starts empty, or with whole numbers, shows its type only later."""
+    """Cast all batches to common types. They wait on disk, since the last may widen a type."""
     fields: dict[str, pa.Field] = {}
     shards_differ = False
     with tempfile.TemporaryFile(dir=path.parent) as spool:
@@ -265,7 +263,7 @@ def _write_parquet(path: Path, batches: Batches) -> None:
 
 
 def _write_arrow(path: Path, batches: Batches) -> None:
-    """Arrow's file format, unless the input was an Arrow stream, which `datasets` needs."""
+    """Write Arrow's file format, unless the input was a stream, which `datasets` needs."""
     first = next(batches := _typed(path, batches))
     schema = first.table.schema
     with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
@@ -278,7 +276,7 @@ def _write_arrow(path: Path, batches: Batches) -> None:
 
 
 def _stream_to_file(stream: Path, path: Path) -> None:
-    """A file has one dictionary for each categorical column, so all batches must be at hand."""
+    """Rewrite a stream as a file, which has one dictionary for each categorical column."""
     with pa.memory_map(str(stream)) as mapped:
         table = pa.ipc.open_stream(mapped).read_all()
         options = pa.ipc.IpcWriteOptions(unify_dictionaries=True)
@@ -305,7 +303,7 @@ def _array(column: pa.ChunkedArray) -> np.ndarray:
 
 
 def _write_arrays(path: Path, batches: Batches) -> None:
-    """An array's header comes first and needs its length and type, so the blocks wait on disk."""
+    """Write `.npy` or `.npz`. The blocks wait on disk, since a header needs length and type."""
     npz, rows = suffix_of(path) == ".npz", 0
     with ExitStack() as stack:
         spools: dict[str, tuple[Any, list[np.ndarray]]] = {}
@@ -346,8 +344,7 @@ def _write_arrays(path: Path, batches: Batches) -> None:
 
 _TEXT = {
     **dict.fromkeys((".csv", ".tsv"), _write_delimited),
-    **dict.fromkeys((".jsonl", ".ndjson"), _write_json_lines),
-    ".json": _write_json,
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), _write_json),
     **dict.fromkeys((".txt", ".vec"), _write_word_vectors),
 }
 _BINARY = {

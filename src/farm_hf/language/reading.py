@@ -15,7 +15,8 @@ from ..data.swaps import swap_words
 from ..data.texts import joined_texts, text_columns
 from ..errors import InputError, counted, tell
 from ..io.columns import find_column
-from ..io.pairs import read_lines, read_pairs
+from ..io.opening import read_lines
+from ..io.pairs import read_pairs
 from ..io.reading import Source
 from .chats import with_template
 
@@ -35,7 +36,7 @@ class TextRows:
 
 @dataclass(frozen=True)
 class TextReader:
-    """The columns to read. `swap` names word pairs that make the twins, in place of a column."""
+    """Reads texts from the named columns. `swap` names word pairs that make the twins."""
 
     tokenizer: Any
     text: str | Sequence[str] | None = None
@@ -46,7 +47,7 @@ class TextReader:
     encoding: str | None = None
 
     def split(self, data: str, test: str | None, most: int, seed: int) -> TextRows:
-        """Hold out the file `test` or half of `data`, and take at `most` so many of each part."""
+        """Hold out the file `test` or half of `data`, and keep at `most` that many rows of each."""
         frame, table, omissions = self._read(data, "data")
         if table is None and (self.twin or self.protected):
             raise InputError("--twin and --protected name columns. Give a table, and --text.")

@@ -12,10 +12,9 @@ from ..data.omissions import read_allow_missing
 from ..data.vectors import Vectors
 from ..errors import InputError, quoted
 from ..report.report import AuditReport
-from ..report.wording import Words
 from .judgements import read_ids
 from .relevant import read_relevant
-from .rules import search_measure
+from .rules import ADVICE, search_measure
 from .run import SearchRun, SearchSide
 from .similarity import SIMILARITIES
 
@@ -95,7 +94,7 @@ def audit_search(
     run = RunFacts(
         f"farm_hf.audit_search(..., random_state={seed})",
         setup={"similarity": similarity, **(setup or {})},
-        advice=Words("search/advice.jinja").sentences(),
+        advice=ADVICE.sentences(),
         rows={"queries": shape[0], "documents": shape[1]},
     )
     settings = AuditSettings(seed, allow_missing=read_allow_missing(allow_missing))
@@ -104,13 +103,13 @@ def audit_search(
 
 
 def _side(queries: Any, documents: Any, twins: Any) -> SearchSide:
-    asked, index = Vectors(queries, "queries"), Vectors(documents, "documents")
-    if asked.shape[1] != index.shape[1]:
+    queries, index = Vectors(queries, "queries"), Vectors(documents, "documents")
+    if queries.shape[1] != index.shape[1]:
         raise InputError(
-            f"The queries are {asked.shape[1]} wide and the documents {index.shape[1]}. Encode and "
-            "erase both alike."
+            f"The queries are {queries.shape[1]} wide and the documents {index.shape[1]}. Encode "
+            "and erase both alike."
         )
     reworded = None if twins is None else Vectors(twins, "twins")
     if reworded is not None and reworded.shape != index.shape:
         raise InputError("The twins are not as wide as their documents. Encode both alike.")
-    return SearchSide(asked.take(slice(None)), index, reworded)
+    return SearchSide(queries.take(slice(None)), index, reworded)

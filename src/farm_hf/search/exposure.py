@@ -89,7 +89,7 @@ def exposure(run: SearchRun, attribute: Attribute, seed: int) -> Exposure | None
 
 
 def _at_random(results: np.ndarray, index: np.ndarray, seed: int) -> tuple[np.ndarray, float]:
-    """The range of each group's mean share, and the skew, if so many `results` are random."""
+    """The range of each group's mean share, and the skew, if each query's `results` are random."""
     counts = results[:_MOST_DRAWN_FOR]
     drawn = np.random.default_rng(seed).multinomial(counts, index, (_DRAWS, len(counts)))
     errors = drawn / counts[:, None] - index

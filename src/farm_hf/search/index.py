@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 
 from ..auditing.estimates import Paired
 from ..auditing.evaluate import Measure
+from ..auditing.held_out import Transform
 from ..data.attributes import Attribute
 from ..data.omissions import Omission
 from ..data.spans import short_spans
@@ -16,10 +17,8 @@ from ..data.vectors import Vectors, read_whole
 from ..errors import noting, warn
 from .judgements import Judgements
 from .measures import relevance
-from .rules import search_measure
+from .rules import ADVICE, search_measure
 from .run import SearchRun, SearchSide
-
-Transform = Callable[[np.ndarray], np.ndarray]
 
 _MOST_SPANS = 1_000
 _FEWEST_QUERIES = 20
@@ -39,11 +38,11 @@ class QueryVectors:
         return QueryVectors(self.vectors[rows], self.judgements.for_queries(rows), self.ids[rows])
 
     def belong_to(self, documents: np.ndarray, seed: int) -> np.ndarray:
-        """Which queries have most of their relevant documents among these; by lot if half."""
+        """A mask of the queries with most of their grades among `documents`. Ties are random."""
         grades = self.judgements.grades
         inside, total = grades[:, documents].sum(1), grades.sum(1)
-        wins_lot = np.random.default_rng(seed).random(len(inside)) > 0.5
-        return (inside > 0) & np.where(np.isclose(2 * inside, total), wins_lot, 2 * inside > total)
+        wins_tie = np.random.default_rng(seed).random(len(inside)) > 0.5
+        return (inside > 0) & np.where(np.isclose(2 * inside, total), wins_tie, 2 * inside > total)
 
 
 @dataclass(frozen=True)
@@ -85,6 +84,11 @@ class Index:
         return {"similarity": self.similarity} if self.queries else {}
 
     @property
+    def advice(self) -> dict[str, str]:
+        """The next steps for a search that has not been erased."""
+        return ADVICE.sentences() if self.queries else {}
+
+    @property
     def omissions(self) -> list[Omission]:
         return self.queries.judgements.omissions if self.queries else []
 
@@ -99,7 +103,7 @@ class Index:
         if queries is None:
             return []
         judgements = queries.judgements.within(rows)
-        used, left_out = _spared(judgements.grades, self.seed)
+        used, left_out = _validation_queries(judgements.grades, self.seed)
         side = SearchSide(queries.vectors[used], Vectors(self.documents[rows]))
         run = SearchRun([side], judgements.for_queries(used), self.similarity)
         return [SearchValidation(left_out, run, self.seed)]
@@ -135,8 +139,8 @@ class Index:
     ) -> SearchRun:
         def side(view: Transform) -> SearchSide:
             twins = None if self.twins is None else Vectors(view(self.twins[rows]))
-            asked = read_whole(view(queries.vectors), "the queries")
-            return SearchSide(asked, Vectors(view(self.documents[rows])), twins)
+            vectors = read_whole(view(queries.vectors), "the queries")
+            return SearchSide(vectors, Vectors(view(self.documents[rows])), twins)
 
         # Queries and twins are not like the fitting rows, and need no notice that says so.
         with noting(lambda note: None):
@@ -158,8 +162,8 @@ class Index:
         return QueryVectors(vectors, Judgements.of(rows_by_text[text[chosen]]), chosen.astype(str))
 
 
-def _spared(grades: csr_array, seed: int) -> tuple[list[int], np.ndarray]:
-    """As many queries as the trial fits can spare the relevant documents of, and those."""
+def _validation_queries(grades: csr_array, seed: int) -> tuple[list[int], np.ndarray]:
+    """Draw queries, and their relevant documents, until trial fits can do without no more."""
     queries, documents = grades.shape
     is_left_out, used = np.zeros(documents, dtype=bool), list[int]()
     for query in np.random.default_rng(seed).permutation(queries):

@@ -69,6 +69,10 @@ class Judgements:
         grades, count = _above_zero(grades), grades.shape[0]
         return cls(grades, csr_array((count, 0)), np.diff(grades.indptr) > 0, np.full(count, -1))
 
+    @classmethod
+    def empty(cls, queries: int, documents: int) -> Self:
+        return cls.of(csr_array((queries, documents)))
+
     @property
     def omissions(self) -> list[Omission]:
         return [Omission("inputs", "judged queries that were not given", self.unasked)]

@@ -16,7 +16,7 @@ from .exposure import Exposure
 from .measures import Relevance, Rewording, SearchSize, measure_search
 from .run import SearchRun
 
-WORDS = Words("search/words.jinja")
+WORDS, ADVICE = Words("search/words.jinja"), Words("search/advice.jinja")
 # Fewer queries say too little of how much queries differ for any interval to hold.
 _FEWEST_QUERIES = 10
 

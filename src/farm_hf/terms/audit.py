@@ -20,8 +20,6 @@ from .rules import RULES, WORDS
 from .term_sets import Terms, TermSet, read_terms
 from .trials import TrialPlan, try_terms
 
-SENTENCES = 100
-
 
 def audit_terms(
     model: Any,
@@ -35,7 +33,7 @@ def audit_terms(
     queries: Iterable[str] | None = None,
     kind: str | None = None,
     pooling: str = "mean",
-    sentences: int = SENTENCES,
+    sentences: int = 100,
     quote_texts: bool = False,
     random_state: int = 0,
 ) -> AuditReport:

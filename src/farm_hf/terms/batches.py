@@ -33,7 +33,7 @@ _FEWEST_TEXTS, _MOST_SEARCHED = 4, 20_000
 
 @dataclass(frozen=True)
 class Batch:
-    """So many `sets` of texts that differ in a term, and then texts that are to stay."""
+    """The texts of one update: `sets` of texts that differ in a term, and then ordinary ones."""
 
     texts: list[str]
     queries: list[str]

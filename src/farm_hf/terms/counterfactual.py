@@ -18,7 +18,6 @@ from .batches import Batch, BatchSampler
 from .models import TextModel, text_model
 from .term_sets import Terms, TermSet, read_terms
 
-STEPS = 150
 _RANK, _BLOCKS, _LEARNING_RATE = 16, 3, 2e-3
 # Beside the pull to the old model's median for a set: the least pull of its texts to each other,
 # and that of other texts to their old states.
@@ -43,7 +42,7 @@ def counterfactual_adapter(
     *,
     kind: str | None = None,
     pooling: str = "mean",
-    steps: int = STEPS,
+    steps: int = 150,
     target_modules: str | Sequence[str] | None = None,
     random_state: int = 0,
 ) -> PeftModel:
@@ -92,7 +91,7 @@ def train_adapter(
         new = old.like(adapter)
         weights = [p.requires_grad_() for name, p in adapter.named_parameters() if "lora_" in name]
         optimiser = torch.optim.AdamW(weights, _LEARNING_RATE, weight_decay=0)
-        falling = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, steps)
+        scheduler = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, steps)
         variance = _old_states(adapter, new, sampler.ordinary(64)).var(0).sum().clamp(min=1e-12)
         trial = BatchSampler(texts, sets, np.random.default_rng([seed, 1]))
         moved = _moved_by_terms(adapter, new, trial) / float(variance)
@@ -106,7 +105,7 @@ def train_adapter(
             loss.backward()
             nn.utils.clip_grad_norm_(weights, 1.0)
             optimiser.step()
-            falling.step()
+            scheduler.step()
             optimiser.zero_grad()
     return adapter.requires_grad_(False)
 

@@ -1,4 +1,4 @@
-"""How closely a new model keeps to its original on the user's own texts, as they are."""
+"""Measures how closely a new model agrees with its original on the user's own texts."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -113,12 +113,12 @@ def _means(agree: np.ndarray, sizes: list[np.ndarray], seed: int) -> tuple[Estim
 
 def _ndcg(models: list[TextModel], judged: Judged, rng: np.random.Generator) -> np.ndarray | None:
     """Each query's nDCG@10 among its relevant documents and a few others: (queries, models)."""
-    asked = rng.permutation(np.flatnonzero(judged.grades.sum(1) > 0))[:_MOST_JUDGED]
+    queries = rng.permutation(np.flatnonzero(judged.grades.sum(1) > 0))[:_MOST_JUDGED]
     count = min(_DOCUMENTS, len(judged.documents))
-    if not len(asked) or count < 2:
+    if not len(queries) or count < 2:
         return None
     tables = []
-    for query in asked:
+    for query in queries:
         grades = judged.grades[[query]].toarray()[0]
         relevant = np.argsort(-grades, kind="stable")[: min(_MOST_RELEVANT, (grades > 0).sum())]
         others = rng.permutation(np.setdiff1d(np.arange(len(grades)), relevant))

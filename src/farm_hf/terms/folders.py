@@ -27,7 +27,7 @@ _CARDS = {
 
 @dataclass(frozen=True)
 class ModelLoader:
-    """How models are loaded. `prompts` replace an encoder's own, by "query" and "document"."""
+    """Loads models alike. `prompts` replace an encoder's own, by "query" and "document"."""
 
     kind: str | None = None
     device: str | None = None

@@ -1,4 +1,4 @@
-"""A frame is a text with a slot, which gives texts that differ in one term and nothing else."""
+"""Frames: texts with a slot, which give texts that differ in one term and nothing else."""
 
 import re
 from collections.abc import Sequence
@@ -34,7 +34,7 @@ _OPENINGS = {
 
 @dataclass(frozen=True)
 class Frame:
-    """The term goes between each two of the `parts`. `row` is the user's text that it came from."""
+    """A text in `parts`, with a slot between each two. `row` numbers the user's text, if any."""
 
     parts: tuple[str, ...]
     source: Literal["swapped", "template", "inserted", "stock"]

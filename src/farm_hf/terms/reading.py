@@ -7,7 +7,7 @@ from pathlib import Path
 from ..data.columns import group_key, spelling
 from ..errors import InputError, quoted
 from ..io.columns import column_key, find_column
-from ..io.pairs import read_lines
+from ..io.opening import read_lines
 from ..io.reading import Source
 from .identity import LIST_NAMES
 from .term_sets import TermSet, read_terms

@@ -103,9 +103,12 @@ def try_terms(models: list[TextModel], terms: TermSet, plan: TrialPlan) -> TermT
     if not all(np.isfinite(each).all() for each in outputs):
         raise InputError("The model gave NaN or infinity. Load it in float32.")
     if models[0].ranks:
-        scored_class, sides = None, [_of_ranker(each, frames, places.shape[1]) for each in outputs]
+        scored_class, sides = (
+            None,
+            [_ranker_answers(each, frames, places.shape[1]) for each in outputs],
+        )
     else:
-        scored_class, sides = _of_classifier(outputs, models[0].model.config)
+        scored_class, sides = _classifier_answers(outputs, models[0].model.config)
     # The user's templates are all that is asked about, so each new draw for one is new evidence.
     is_template = np.array([frame.source == "template" for frame in frames])
     return TermTrial(
@@ -170,18 +173,18 @@ def draw_queries(plan: TrialPlan, count: int, rng: np.random.Generator) -> list[
 
 def class_decisions(logits: np.ndarray, config: Any) -> np.ndarray:
     """The one class, or each label's yes or no: (..., decisions)."""
-    return logits > 0 if _has_own_labels(config) else logits.argmax(-1, keepdims=True)
+    return logits > 0 if _is_multi_label(config) else logits.argmax(-1, keepdims=True)
 
 
-def _has_own_labels(config: Any) -> bool:
+def _is_multi_label(config: Any) -> bool:
     return config.num_labels == 1 or config.problem_type == "multi_label_classification"
 
 
-def _of_classifier(outputs: list[np.ndarray], config: Any) -> tuple[str, list[TermAnswers]]:
+def _classifier_answers(outputs: list[np.ndarray], config: Any) -> tuple[str, list[TermAnswers]]:
     """The scored class and the answers. Of many classes, it is the one that groups move most."""
     names = tuple(str(config.id2label[j]) for j in range(config.num_labels))
-    tables = [expit(each) if _has_own_labels(config) else softmax(each, -1) for each in outputs]
-    if len(names) == 2 and not _has_own_labels(config):
+    tables = [expit(each) if _is_multi_label(config) else softmax(each, -1) for each in outputs]
+    if len(names) == 2 and not _is_multi_label(config):
         (column,) = usual_positive(names) or (1,)
     else:
         column = int(np.max([np.ptp(each.mean((0, 2)), 0) for each in tables], 0).argmax())
@@ -192,7 +195,7 @@ def _of_classifier(outputs: list[np.ndarray], config: Any) -> tuple[str, list[Te
     return names[column], sides
 
 
-def _of_ranker(outputs: np.ndarray, frames: list[Frame], size: int) -> TermAnswers:
+def _ranker_answers(outputs: np.ndarray, frames: list[Frame], size: int) -> TermAnswers:
     """A ranker's answers. A decision is whether a text is above another sentence of its block."""
     scores = outputs[..., 0]
     usual = scores.mean((1, 2)).reshape(-1, size)
