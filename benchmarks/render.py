@@ -62,7 +62,9 @@ COLUMNS = {
     "memory": ("memory / plain", ".2f"),
 }
 # The figures whose standard deviation over seeds is shown beside their mean.
-_WITH_SPREAD = re.compile(r"^(worst|skew|wording|demographic_parity)$|(^|_)(gap|spread)(_|$)")
+_WITH_SPREAD = re.compile(
+    r"^(worst|within_labels|skew|wording|demographic_parity)$|(^|_)(gap|spread)(_|$)"
+)
 _MARKED = re.compile(
     r"(<!-- table (\w+):? ?([\w ]*)(?:; (.*?))? -->\n).*?(<!-- end -->)", re.DOTALL
 )
@@ -144,6 +146,7 @@ def tradeoff(store: Store) -> Figure | None:
 def before_after(store: Store) -> Figure | None:
     """The README's picture: each dialect's errors, with a dot for each seed."""
     frame = runs(store, "every_layer")[0]
+    frame = frame if frame.empty else frame[frame.data == "dialect"]
     if frame.empty or not {"plain", "default"} <= set(frame.method):
         return None
     figure = Figure(figsize=(7.5, 2.1), layout="constrained")

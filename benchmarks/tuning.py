@@ -53,9 +53,9 @@ PUBLISHED = {"plain": Tuning("paper", {"farm_method": "paper", "farm_lambda": 0}
     name: TUNINGS[name] for name in ("paper", "paper, shuffled")
 }
 TINY_BERT = "google/bert_uncased_L-2_H-128_A-2"
-# The rows for each model, beside the adversary. Those of the dialect task are all of them.
+# The rows for each model, beside the adversary. On dialect, our class has all of them.
 _FEWER = {
-    "stock": ("plain", "reweighted", "no feedback", "default"),
+    "stock": ("plain", "reweighted"),
     "narrow": ("shuffled", "no feedback", "default"),
 }
 
@@ -66,7 +66,7 @@ def controls(run: Run) -> None:
     for seed in range(run.seeds[0], run.seeds[0] + 5):
         for task, corpus in TASKS.items():
             for model, names in _FEWER.items():
-                names = LOSSES if task == "dialect" else names
+                names = LOSSES if (task, model) == ("dialect", "narrow") else names
                 tunings = {name: replace(LOSSES[name], model=model) for name in names}
                 if model == "narrow":
                     tunings = {"adversarial": adversary} | tunings
@@ -122,7 +122,7 @@ def train_command(run: Run) -> None:
         usage = {"peak_mb": peak_mb, "cpu_s": cpu_s}
         return figures | usage | {"frozen": float(frozen.score(x[held], y[held]))}
 
-    for seed in run.seeds:
+    for seed in run.seeds[:1]:
         for name, flags in (("every weight", ()), ("--lora", ("--lora",))):
             key = {"trained": name, "seed": seed}
             run.store.once("train_command", key, partial(measure, seed, *flags))

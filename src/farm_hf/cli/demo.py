@@ -24,16 +24,19 @@ def demo(
     """Make a classifier that does not lean on gender, and sample data for the manual's examples."""
     echo(
         "A classifier learns jobs from sentences in which most nurses are women and most surgeons\n"
-        "are men. Where a sentence suits either job, it guesses by gender. farm-hf evens out its\n"
-        "errors, and tests it on sentences without that skew. The sentences are synthetic, and\n"
-        "real text is harder. This takes about a minute."
+        "are men. Where a sentence suits either job, it guesses by gender. It is fine-tuned with\n"
+        "the stock loss and with FaRMTrainer, and tested on sentences without that skew. The\n"
+        "sentences are synthetic, and real text is harder. This takes a minute or two."
     )
     from .run.demo import CLASSIFIER, demonstrate
 
     with noting(lambda note: None), hiding_log():
         shown = demonstrate(model, Destination(output, overwrite))
     _show_recall(shown.classifier)
-    echo("\nThe saved classifier decides new sentences, through transformers.pipeline:")
+    _show_leakage(shown.classifier)
+    echo(
+        "\nThe saved classifier is a stock model. It decides new sentences, through transformers.pipeline:"
+    )
     for sentence, job in shown.decisions.items():
         echo(f"  {sentence:34} {job}")
     echo(f"\nThe classifier is in {output / CLASSIFIER}. Its report says:")
@@ -52,7 +55,15 @@ def _show_recall(report: "AuditReport") -> None:
     before, after = (
         side.fairness.by_class for side in (found.before, found.after) if side and side.fairness
     )
-    echo(f"\n{'How often it recognises':26} {'plain':>7} {'with farm-hf':>14}")
+    echo(f"\n{'How often it recognises':26} {'plain':>7} {'FaRMTrainer':>14}")
     for job, rates in after.items():
         for gender, rate in rates.tpr.items():
             echo(f"  {f'a {gender} {job}':24} {before[job].tpr[gender]:7.0%} {rate:14.0%}")
+
+
+def _show_leakage(report: "AuditReport") -> None:
+    found, task = report.attributes["gender"], report.usefulness
+    before, after = (side.within_labels.balanced_accuracy for side in (found.before, found.after))
+    echo(f"{'Accuracy':26} {task.task_before.value:7.0%} {task.task_after.value:14.0%}")
+    echo(f"{'A probe reads gender':26} {before:7.0%} {after:14.0%}")
+    echo("  from the encoder's output, within each job. Guessing scores 50%.")

@@ -1,4 +1,4 @@
-"""The demonstration: synthetic data, an eraser, and a classifier that meets a stated gap."""
+"""The demonstration: synthetic data, an eraser, and a classifier from `FaRMTrainer`."""
 
 import shutil
 from collections.abc import Iterator
@@ -12,7 +12,6 @@ from transformers.utils.logging import set_tqdm_hook
 
 from ...report.report import AuditReport
 from ...saving import staging
-from ..constrain import RuleOptions
 from ..files.filing import check_output, publish_result
 from ..files.model_folders import review_folder
 from ..requests import (
@@ -23,13 +22,12 @@ from ..requests import (
     Limits,
     SearchOptions,
 )
-from .constrain import constrain
+from ..train import TrainOptions
 from .demo_data import write_demo_data
 from .erase import erase
+from .train import train
 
 CLASSIFIER = "classifier"
-# The default of 2 points would need more rows than a minute allows.
-_TARGET_GAP = 0.03
 # None is among the rows. The first two name a duty, and the last two differ only in gender.
 _SENTENCES = [
     "He gives injections at night.",
@@ -70,11 +68,9 @@ def demonstrate(model: str, to: Destination) -> Demonstration:
         eraser = erase(
             rows, model, how, SearchOptions(), EncoderOptions(), Limits(), Destination(folder)
         )
-        classifier = constrain(
-            replace(rows, label="job"),
-            RuleOptions(model, target_gap=_TARGET_GAP),
-            Limits(),
-            Destination(folder / CLASSIFIER),
+        training = TrainOptions(model, baseline=True, epochs=1, batch_size=32, learning_rate=2e-4)
+        classifier = train(
+            replace(rows, label="job"), training, Limits(), Destination(folder / CLASSIFIER)
         )
         reviews = review_folder(folder, has_model=True)
         publish_result(folder, to, partial(shutil.copytree, reviews, dirs_exist_ok=True))
