@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-# Rows drawn for the two tables, before repeated sentences are dropped. Evening out the errors takes a
-# few hundred rows of each job's rarer gender.
+# Rows drawn for the two tables, before repeated sentences are dropped. Evening out the errors takes
+# a few hundred rows of each job's rarer gender.
 _SKEWED_ROWS, _EVEN_ROWS = 2000, 1400
 # Each job, and the share of women in it: a skew that a classifier can lean on.
 _WOMEN = {"nurse": 0.75, "surgeon": 0.25}
