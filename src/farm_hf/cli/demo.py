@@ -21,7 +21,7 @@ def demo(
     ] = "sentence-transformers/all-MiniLM-L6-v2",
     overwrite: Overwrite = False,
 ) -> None:
-    """Make a classifier that does not lean on gender, and sample data for the manual's examples."""
+    """Make two example models, and the manual's sample data."""
     echo(
         "A classifier learns jobs from sentences in which most nurses are women and most surgeons\n"
         "are men. Where a sentence suits either job, it guesses by gender. It is fine-tuned with\n"
@@ -34,9 +34,7 @@ def demo(
         shown = demonstrate(model, Destination(output, overwrite))
     _show_recall(shown.classifier)
     _show_leakage(shown.classifier)
-    echo(
-        "\nThe saved classifier is a stock model. It decides new sentences, through transformers.pipeline:"
-    )
+    echo("\nThe saved stock model decides new sentences, through transformers.pipeline:")
     for sentence, job in shown.decisions.items():
         echo(f"  {sentence:34} {job}")
     echo(f"\nThe classifier is in {output / CLASSIFIER}. Its report says:")
