@@ -87,6 +87,11 @@ def test_a_saved_model_that_always_gave_one_answer_meets_no_limit_on_gaps():
     assert AuditReport.load(SAVED / "2/trained_report.json").failures(max_gap=1)
 
 
+def test_figures_that_an_earlier_format_lacks_are_none():
+    report = AuditReport.load(SAVED / "2/report.json")
+    assert [report.choice.lowest_scores, report.choice.less_fair, report.search.tied] == [None] * 3
+
+
 def test_a_newer_or_damaged_report_is_refused():
     saved = json.loads((SAVED / "3/report.json").read_text())
     with pytest.raises(InputError, match="farm_format_version 5"):

@@ -14,7 +14,7 @@ def only():
 
         def keep(*measures, probes=tuple(PROBES), with_mdl=False):
             patches.close()
-            patches.enter_context(mock.patch.object(evaluate, "MEASURES", ["groups", *measures]))
+            patches.enter_context(mock.patch.object(evaluate, "MEASURES", measures))
             kept = {name: PROBES[name] for name in probes}
             patches.enter_context(mock.patch.dict(PROBES, kept, clear=True))
             if not with_mdl:

@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 from benchmarks import calibration
 from farm_hf import InputError, audit
 from farm_hf.auditing.audit import gather
-from farm_hf.auditing.evidence import probe_test_rows
+from farm_hf.auditing.evidence import AuditSettings, Evidence
 from farm_hf.auditing.statistics.bootstrap import (
     Resampler,
     estimate,
@@ -115,7 +115,7 @@ def test_an_intersection_with_groups_that_overlap_is_probed(only):
 def test_a_third_is_tested_even_if_each_row_has_its_own_combination_of_attributes():
     attributes = read_attributes(np.random.default_rng(0).integers(2, size=(300, 12)), False)
     data = Data(attributes, np.arange(300), np.ones(300), None)
-    assert probe_test_rows(data, 0, None).sum() == pytest.approx(100, abs=3)
+    assert Evidence(AuditSettings(), data).tested.sum() == pytest.approx(100, abs=3)
 
 
 def test_shuffles_move_whole_clusters_within_their_stratum():

@@ -295,8 +295,9 @@ def test_packed_bits(rng, only):
 def test_the_page_renders_commands_and_has_no_negative_zero(rng, tmp_path):
     groups, labels = coins(rng, 2)
     new = np.r_[1 - labels[:1], labels[1:]]
-    audit(None, groups, labels, new, None, labels).save_html(tmp_path / "report.html")
-    page = (tmp_path / "report.html").read_text()
+    audit(None, groups, labels, new, None, labels).save_html(tmp_path / "paired.html")
+    audit(None, groups, labels, new).save_html(tmp_path / "alone.html")
+    page = "".join(path.read_text() for path in tmp_path.glob("*.html"))
     assert "<code>--max-gap</code>" in page and "&lt;code" not in page
     assert not re.search(r"-0(\.0+)?%", page)
 

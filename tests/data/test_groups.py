@@ -7,6 +7,7 @@ from farm_hf.data.tasks import read_task
 SPELLINGS = [
     *("Female", "female.", '"female"', "'female'", "“female”.", '"female."'),
     *("fe\u200bmale", "\ufefffemale", "female\u200e", "\u00a0female ", "\uff46emale"),
+    "\uff26\uff25\uff2d\uff21\uff2c\uff25\u3000",  # in full-width capitals, with a wide space
 ]
 
 
@@ -19,6 +20,11 @@ def test_spellings_are_one_group_and_one_class(spelling):
     assert read_task(column, [column[::-1]]).classes == ("female", "male")
     listed = read_attribute([["female"], ["female"], [spelling, "deaf"]], "identity")
     assert listed.single_groups == ("deaf", "female")
+
+
+def test_width_does_not_count_in_digits_or_kana():
+    read = read_categories(["18", "\uff11\uff18", "\u30ac", "\uff76\uff9e"], "g")
+    assert read.codes.tolist() == [0, 0, 1, 1]
 
 
 def test_names_that_differ_in_meaning_stay_apart():

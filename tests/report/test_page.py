@@ -55,9 +55,18 @@ def test_four_boxes_come_first_and_every_other_finding_is_folded(report):
     shown, verdict = Page(report), judge(report.findings, {})
     assert len([each for _, each in shown.tags if "answer" in each.get("class", "")]) == 4
     assert not any("open" in each for each in shown.named("details"))
-    assert all(finding.headline in shown.text for finding in report.findings)
+    assert all(each.headline in shown.text for each in report.findings if not each.only_for_limits)
     assert shown.text.count(verdict.answers[0].headline) == 1
     assert str(report).count(verdict.answers[0].headline) == 1
+
+
+def test_what_only_a_limit_asks_for_is_shown_with_that_limit_or_as_a_harm(report):
+    found = next(each for each in report.findings if each.measure == "false_positives")
+    assert found.headline not in Page(report).text
+    assert found.headline not in Page(replace(report, limits={"max_loss": 1})).text
+    assert found.headline in Page(replace(report, limits={"max_fpr_gap": 1})).text
+    harms = [replace(found, grade="harm", headline=f"Harm {n}") for n in range(6)]
+    assert "Harm 5" in Page(replace(report, findings=harms)).text
 
 
 def test_the_dots_lie_where_the_rates_are(report):

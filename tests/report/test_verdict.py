@@ -6,9 +6,11 @@ import pytest
 
 from farm_hf import AuditReport, InputError, audit
 from farm_hf.auditing.estimates import Estimate, Sample
-from farm_hf.report.findings import Check, Finding
+from farm_hf.report.findings import Check, Figure, Finding
 from farm_hf.report.next_step import next_step, situations
 from farm_hf.report.verdict import judge
+
+ONE = Estimate.exact(1)
 
 
 @cache
@@ -106,6 +108,23 @@ def test_no_gap_to_close_leads_unless_there_is_a_harm_or_a_gain():
     assert next_step(unchanged, {"no_gap": "stop.", "stronger": "go on."}) == "stop."
     assert judged("harm").case == "harm" and judged("good", gain=True).case == "hides_more"
     assert judge(predicted((0.9, 0.9), (0.9, 0.9), 40).findings, {}).case == "undecided"
+
+
+def test_a_job_words_its_own_gain():
+    gain = finding("good", gain=True, claim="Less swayed", figures=[Figure("It", ONE, ONE)])
+    held = finding("good", topic="usefulness", claim="as fluent")
+    lost = finding("harm", topic="usefulness", cost=True)
+    assert judge([gain, held], {}).headline == "Less swayed, and as fluent."
+    assert judge([gain, lost], {}).headline.startswith("A trade-off: less swayed, but")
+    plain = [replace(each, claim="") for each in (gain, held)]
+    assert judge([*plain, gain], {}).headline == "Fairer, and still as useful."
+
+
+def test_a_part_that_was_not_measured_is_none():
+    report = predicted((0.9, 0.9), (0.9, 0.9), 40)
+    assert [report.choice, report.matching, report.search, report.twins] == [None] * 4
+    with pytest.raises(AttributeError, match="no figure 'serach'"):
+        _ = report.serach
 
 
 def test_the_first_screen_has_four_boxes_and_says_nothing_twice():

@@ -1,1 +1,1 @@
-"""Probes, MDL, fairness gaps, geometry and the report: numpy in, dataclasses out."""
+"""Measures test rows: probes, rates and their intervals. `report` grades and words the numbers."""

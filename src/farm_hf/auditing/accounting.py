@@ -1,7 +1,8 @@
-"""Lists everything that an audit was given and that is missing from some of its figures."""
+"""Accounts for what an audit was given: the rows that it counted, and what it left out."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -44,6 +45,29 @@ class LeftOut:
 
     def can_fail(self, allowed: frozenset[str]) -> bool:
         return self.kind in MISSING and self.kind not in allowed
+
+
+def row_counts(evidence: Evidence) -> dict[str, int]:
+    """Count the audited rows, their clusters, and the rows that probes train and are tested on."""
+    if (data := evidence.data) is None:
+        return {}
+    counts = {"audited": len(data)}
+    if (clusters := len(np.unique(data.clusters))) < len(data):
+        counts["independent_units"] = clusters
+    if evidence.vectors and data.attributes:
+        tested = int(evidence.tested.sum())
+        counts |= {"probe_train": len(data) - tested, "probe_test": tested}
+    return counts
+
+
+def group_counts(attribute: Attribute) -> dict[str, Any]:
+    """Count the rows of each group, and those of none."""
+    sizes = members_of(attribute).sum(0).tolist()
+    return {
+        "groups": dict(zip(attribute.single_groups, sizes, strict=True)),
+        "unknown_rows": int((~attribute.known).sum()),
+        "continuous": attribute.values is not None,
+    }
 
 
 def left_out(evidence: Evidence) -> list[LeftOut]:

@@ -15,6 +15,7 @@ from ..report.report import AuditReport
 from ..report.rules.omissions import rules_for
 from ..report.scatter import Projection
 from ..report.view import joined_views
+from .accounting import group_counts, row_counts
 from .evidence import Evidence
 from .measures import MEASURES, ON_VECTORS, omissions
 from .record import new_record
@@ -77,14 +78,16 @@ def evaluate(evidence: Evidence, run: RunFacts, measures: Sequence[Measure] = ()
     setup: dict[str, Any] = {"seed": settings.seed}
     if settings.min_group:
         setup["min_group"] = settings.min_group
+    counts = {section.name: group_counts(section.attribute) for section in evidence.sections}
     crossings = [section.name for section in evidence.sections if section.parts]
-    results = joined_views(found.views + omitted.views, crossings)
+    results = joined_views([{"attributes": counts}, *found.views, *omitted.views], crossings)
+    notices = evidence.data.notices if evidence.data else []
     return AuditReport(
         results,
         found.findings + omitted.findings,
-        rows=dict(results.pop("rows", {})) | run.rows,
+        rows=row_counts(evidence) | results.pop("rows", {}) | run.rows,
         setup=setup | run.setup,
-        notes=found.notes + omitted.notes,
+        notes=list(dict.fromkeys([*notices, *found.notes])),
         limits=run.limits,
         advice=dict(run.advice),
         cannot_show=list(run.cannot_show),

@@ -16,6 +16,9 @@ from ..data.splits import are_shared, few_values, hold_out, strata_to_split, val
 from ..data.tasks import Task
 from ..data.tasks.data import Data
 from ..errors import InputError
+from .statistics.contrasts import Comparing, shortfalls
+from .statistics.counting import Counting, GroupRates
+from .statistics.tiers import Tiers
 
 _PROBE_TEST_SHARE = 1 / 3
 # An intersection of more groups than this is not audited, and counts as left out.
@@ -96,6 +99,19 @@ class Evidence:
         return self.data, self.data.task
 
     @property
+    def classified(self) -> Task | None:
+        """The task, if there are predictions and they are classes."""
+        return self.decided[1] if self.decided and self.decided[1].gaps == "rates" else None
+
+    def tiers(
+        self, counting: Counting, attribute: Attribute, compare: Comparing = shortfalls
+    ) -> Tiers:
+        """Compare the rates of `counting` between the groups of `attribute`."""
+        assert self.data is not None
+        rates = GroupRates(counting, attribute, self.data)
+        return Tiers(rates, self.settings.min_group, self.alpha, compare)
+
+    @property
     def is_of_an_eraser(self) -> bool:
         """Whether vectors beside their originals are the product, and no model's own decisions."""
         has_answers = (self.decided and not self.stand_in) or self.has_own_scores
@@ -163,17 +179,14 @@ class Evidence:
     def tested(self) -> np.ndarray:
         """Which rows the probes are tested on. They train on the others."""
         assert self.data is not None
-        return probe_test_rows(self.data, self.settings.seed, self.probe_test)
+        if self.probe_test is not None:
+            return self.probe_test
+        groups = strata_to_split(self.data.attributes, len(self.data))
+        rng = np.random.default_rng(self.settings.seed)
+        return hold_out(groups, _PROBE_TEST_SHARE, rng, self.data.clusters)
 
     @cached_property
     def shown(self) -> np.ndarray:
         """A sample of the probes' test rows, in random order."""
         rng = np.random.default_rng(self.settings.seed)
         return rng.permutation(np.flatnonzero(self.tested))[:MOST_SHOWN]
-
-
-def probe_test_rows(data: Data, seed: int, chosen: np.ndarray | None) -> np.ndarray:
-    if chosen is not None:
-        return chosen
-    groups = strata_to_split(data.attributes, len(data))
-    return hold_out(groups, _PROBE_TEST_SHARE, np.random.default_rng(seed), data.clusters)

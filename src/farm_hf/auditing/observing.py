@@ -18,7 +18,7 @@ from ..data.vectors import moderate
 from ..errors import InputError
 from .evidence import AuditSettings, Evidence
 
-MOST_TRAINING_ROWS = 50_000
+_MOST_TRAINING_ROWS = 50_000
 # Below this many labelled rows, the stand-in is fitted three times so that all rows are scored.
 _SCORE_ALL_BELOW = 8_000
 _TOO_FEW_LABELS = "Too few rows have a label and a prediction. Fill in more of them."
@@ -43,7 +43,7 @@ class TrainingSet:
 def training_rows(task: Task, candidates: np.ndarray, seed: int) -> np.ndarray:
     """Choose the labelled `candidates` that a stand-in is trained on, in random order."""
     labelled = candidates[task.complete[candidates]]
-    return np.random.default_rng(seed).permutation(labelled)[:MOST_TRAINING_ROWS]
+    return np.random.default_rng(seed).permutation(labelled)[:_MOST_TRAINING_ROWS]
 
 
 def observe(

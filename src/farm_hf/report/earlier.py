@@ -11,12 +11,16 @@ from .wording import Words
 
 _WORDS = Words("report/words/earlier.jinja")
 _NEXT = "Next: "
+# Documented figures that these formats may lack, by the part of the report that holds them.
+_LATER_FIGURES = {"choice": ("lowest_scores", "less_fair"), "search": ("tied",)}
 
 
 def upgraded(data: dict[str, Any], version: int) -> dict[str, Any]:
     """Return `data` with the keys that its format lacks. It keeps the next step that it had."""
     if version >= 4:
         return data
+    parts = (name for name in _LATER_FIGURES if data.get(name))
+    data = data | {name: dict.fromkeys(_LATER_FIGURES[name]) | data[name] for name in parts}
     said = [line for line in data["verdict"] if not line.startswith(_NEXT)]
     steps = [line.removeprefix(_NEXT) for line in data["verdict"] if line.startswith(_NEXT)]
     advice = {"always": steps[0] if steps else _WORDS.say("audit_again")}
@@ -64,7 +68,7 @@ def _figures(part: Any, path: str) -> Iterator[Figure]:
 
 def _checks(saved: View) -> Iterator[Check]:
     """What limits covered in formats 1 and 2, so that a saved report passes what it passed."""
-    task, search = saved.usefulness, saved.search
+    task, search = saved.usefulness, saved.get("search")
     if task.constant_prediction:
         yield Check("max_gap", _WORDS.say("fairness"), None, reason=_WORDS.say("constant"))
     if task.task_after:

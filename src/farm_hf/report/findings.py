@@ -87,9 +87,12 @@ class Finding:
         question: What a user with this job asks, for the top of the page.
         gain: It is clearly better than the original.
         cost: It is a harm that a fairer model may be worth.
-        advisory: It is a harm that fails a build only through its own `checks`.
+        advisory: In format 3, a harm that fails a build only through its own `checks`.
         case: The name of the rule that graded it.
         remedy: The next step if this is the worst harm, whatever the job.
+        claim: The headline's words for its gain, in place of "Fairer" or "Less revealing"; or for
+            usefulness that held, in place of "still as useful".
+        only_for_limits: The page leaves it out unless it is a harm or one of its limits is given.
     """
 
     measure: str
@@ -111,6 +114,8 @@ class Finding:
     advisory: bool = False
     case: str = ""
     remedy: str = ""
+    claim: str = ""
+    only_for_limits: bool = False
 
     @property
     def short(self) -> str:

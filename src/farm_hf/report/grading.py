@@ -32,6 +32,7 @@ class Rules:
         is_detail: Whether the result stays below the first screen, whatever its row's role.
         view: Gives the result's figures under their documented names in the report.
         measure: The finding's `measure`, if that is not the name of the measure that ran.
+        only_for_limits: Whether the result adds nothing to the page but its checks.
     """
 
     result: type
@@ -43,13 +44,11 @@ class Rules:
     is_detail: Callable[[Any], object] = lambda result: False
     view: Callable[[Any], dict[str, Any]] = lambda result: {}
     measure: str | None = None
-
-    def rule_for(self, result: Any) -> Rule | None:
-        return next((rule for rule in self.rows if rule.applies(result)), None)
+    only_for_limits: Callable[[Any], object] = lambda result: False
 
     def finding(self, measure: str, result: Any) -> Finding | None:
         """Grade and word `result`. The macro's own text is the headline."""
-        if (rule := self.rule_for(result)) is None:
+        if (rule := next((row for row in self.rows if row.applies(result)), None)) is None:
             return None
         draft = _Draft()
         headline = self.words.using(draft.functions()).say(self.macro, result, rule.case)
@@ -68,6 +67,7 @@ class Rules:
             gain=rule.gain,
             cost=rule.cost,
             case=rule.case,
+            only_for_limits=bool(self.only_for_limits(result)),
             **draft.texts,
         )
 
@@ -85,7 +85,7 @@ class _Draft:
     def functions(self) -> dict[str, Callable[..., Any]]:
         """The functions that a macro may call."""
         texts: dict[str, Any] = {
-            name: self._text(name) for name in ("summary", "detail", "question", "remedy")
+            name: self._text(name) for name in ("summary", "detail", "question", "remedy", "claim")
         }
         return texts | {
             "figure": self._figure,

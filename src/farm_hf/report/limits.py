@@ -6,13 +6,12 @@ from numbers import Real
 from typing import Literal
 
 from ..auditing.estimates import Estimate
+from ..auditing.statistics.tiers import FEW_ROWS
 from ..errors import InputError
 from .findings import Check
 from .wording import Words
 
 WORDS = Words("report/words/limits.jinja")
-# A rate from fewer rows says too little to lean either way.
-_FEW_ROWS = 30
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,7 @@ def failure(check: Check, limit: float) -> Failure | None:
         return Failure("missed", name, WORDS.say("missed", check, limit))
     if check.set_aside or excess.high <= 0:
         return None
-    leans = excess.value > 0 and all(sample.rows >= _FEW_ROWS for sample in check.samples)
+    leans = excess.value > 0 and all(sample.rows >= FEW_ROWS for sample in check.samples)
     return Failure("undecided", name, WORDS.say("undecided", check, limit, excess, leans), leans)
 
 

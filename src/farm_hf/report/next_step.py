@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 
+from .decision import had_no_gap, is_only_on_usefulness
 from .findings import Finding
-from .verdict import Verdict, had_no_gap, is_only_on_usefulness
+from .verdict import Verdict
 from .wording import Words
 
 _ADVICE = Words("report/words/advice.jinja")

@@ -25,7 +25,9 @@ _CODE = re.compile(r"`([^`]+)`|(?<!\S)(--[a-z][a-z-]*)")
 def page(report: "AuditReport", verdict: Verdict) -> str:
     sections: dict[str | None, list[Finding]] = {None: []}
     for finding in verdict.details:
-        sections.setdefault(finding.attribute, []).append(finding)
+        is_limited = any(check.limit in report.limits for check in finding.checks)
+        if is_limited or finding.grade == "harm" or not finding.only_for_limits:
+            sections.setdefault(finding.attribute, []).append(finding)
     return (
         _environment()
         .get_template("page.html.jinja")

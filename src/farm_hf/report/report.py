@@ -29,7 +29,7 @@ _FIRST_COLUMNS = ["attribute", "group", "positive", "rows"] + [
 
 @dataclass(eq=False)
 class AuditReport:
-    """What an audit found. It holds figures and names, and no row of the data.
+    """What an audit found. It holds figures and groups' names, and no row of the data.
 
     Attributes:
         results: The measures' figures. Each of its keys is an attribute of the report too, such
@@ -83,6 +83,26 @@ class AuditReport:
         """The answers in full, worst news first. The last entry is the next step."""
         judged = self._judged
         return [*map(str, judged.answers), WORDS.say("next", next_step(judged, self.advice))]
+
+    @property
+    def choice(self) -> Any:
+        """What `strength="auto"` tried and chose, or None."""
+        return self.results.get("choice")
+
+    @property
+    def matching(self) -> Any:
+        """How many erased rows can be matched to their originals, or None."""
+        return self.results.get("matching")
+
+    @property
+    def search(self) -> Any:
+        """The relevance and exposure of a search, or None."""
+        return self.results.get("search")
+
+    @property
+    def twins(self) -> Any:
+        """The distance between texts and their twins, or None."""
+        return self.results.get("twins")
 
     @property
     def by_group(self) -> pd.DataFrame:

@@ -5,21 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from . import limits as limit_rules
+from .decision import decide, decide_under_limits, is_trade_off
 from .findings import GRADES, Finding, Grade
 from .limits import Failure, failure, not_measured
 from .wording import Words
 
 WORDS = Words("report/words/verdict.jinja")
 _BOXES = 4
-
-
-@dataclass(frozen=True)
-class Decision:
-    """The `case` and `grade` of a whole report, and the finding that its headline cites."""
-
-    case: str
-    grade: Grade
-    cited: Finding | None = None
 
 
 @dataclass(frozen=True)
@@ -97,12 +89,12 @@ def judge(findings: Sequence[Finding], limits: Mapping[str, float]) -> Verdict:
         answers.append(_no_usefulness(findings))
     answers.sort(key=lambda answer: (GRADES.index(answer.grade), answer.role != "answer"))
     has_original = any(figure.before for finding in findings for figure in finding.figures)
-    decision = _decision(answers, has_original)
-    headline = WORDS.say("headline", decision)
+    decision = decide(answers, has_original)
+    headline = WORDS.say("headline", decision, _claims(answers))
     if limits:
-        harms = [] if _is_trade_off(answers) else [a for a in answers if a.grade == "harm"]
+        harms = [] if is_trade_off(answers) else [a for a in answers if a.grade == "harm"]
         failures += [_unaccepted(a) for a in harms if not a.advisory and a not in failed]
-        decision = _gated(answers, failures, decision)
+        decision = decide_under_limits(answers, failures, decision)
         headline = WORDS.say("gated_headline", decision, failures, headline)
     questions = (each.question for each in findings if each.question and each.role == "answer")
     return Verdict(
@@ -162,93 +154,12 @@ def _no_usefulness(findings: Sequence[Finding]) -> Finding:
     return Finding("verdict", "usefulness", "unmeasured", WORDS.say("no_usefulness"), summary)
 
 
+def _claims(answers: list[Finding]) -> dict[str, str]:
+    """By topic, the claim of the first answer that is a gain, or that has one on usefulness."""
+    claiming = (a for a in reversed(answers) if a.gain or (a.topic == "usefulness" and a.claim))
+    return {answer.topic: answer.claim for answer in claiming}
+
+
 def _unaccepted(harm: Finding) -> Failure:
     accepting = sorted({c.limit for c in harm.checks if c.figure and not c.set_aside})
     return Failure("missed", None, limit_rules.WORDS.say("unaccepted", harm, accepting))
-
-
-def _is_trade_off(answers: list[Finding]) -> bool:
-    harms = [answer for answer in answers if answer.grade == "harm"]
-    is_fairer = any(answer.gain and answer.topic == "gap" for answer in answers)
-    return bool(harms) and all(harm.cost for harm in harms) and is_fairer
-
-
-def _decision(answers: list[Finding], has_original: bool) -> Decision:
-    """Decide by the findings alone."""
-    if _is_trade_off(answers):
-        return _qualified("trade_off", "warning", _against_gain(answers), {"gap"})
-    if answers[0].grade == "harm":
-        return Decision("harm", "harm", answers[0])
-    if saved := [answer for answer in answers if answer.case == "saved"]:
-        return Decision("saved", "unmeasured", saved[0])
-    leading = [answer for answer in answers if answer.role == "answer"] or answers
-    worst, gains = leading[0], {answer.topic for answer in leading if answer.gain}
-    usefulness = {answer.grade for answer in leading if answer.topic == "usefulness"}
-    if "undecided" in usefulness or (worst.grade == "undecided" and not gains):
-        return _qualified("undecided", "undecided", [a for a in answers if a.grade == "warning"])
-    if not has_original:
-        if answers[0].grade == "warning":
-            return Decision("warning", "warning", answers[0])
-        if is_only_on_usefulness(answers):
-            return Decision("only_usefulness", worst.grade, worst)
-        return _qualified("nothing_found", worst.grade, answers)
-    if not gains and had_no_gap(answers):
-        return _qualified("no_gap", "warning", answers)
-    if not gains:
-        return _qualified("no_gain", "warning", answers, {"gap", "leakage"})
-    topic = "gap" if "gap" in gains else "leakage"
-    gain = "fairer" if topic == "gap" else "hides_more"
-    if "warning" in usefulness:
-        return _qualified(f"{gain}_at_a_cost", "warning", _against_gain(answers), {topic})
-    if "good" in usefulness:
-        return _qualified(gain, "good", answers, {topic})
-    return _qualified(f"{gain}_at_unknown_cost", "undecided", answers, {topic})
-
-
-def is_only_on_usefulness(answers: list[Finding]) -> bool:
-    return all(answer.topic == "usefulness" for answer in answers)
-
-
-def had_no_gap(answers: list[Finding]) -> bool:
-    """Whether every answer on gaps says that the original had none."""
-    cases = {each.case for each in answers if each.topic == "gap" and each.role == "answer"}
-    return cases == {"no_gap_to_close"}
-
-
-def _against_gain(answers: list[Finding]) -> list[Finding]:
-    """Where the headline states a cost already, who bears it adds less than a doubt on the gain."""
-    return [a for a in answers if a.topic != "usefulness" and a.measure != "worse_off"]
-
-
-def _qualified(
-    case: str, grade: Grade, answers: list[Finding], topics: set[str] | None = None
-) -> Decision:
-    """Cite the first caveat, or answer on `topics`, that does not bear the decision out."""
-    for answer in answers:
-        contradicts = answer.topic in (topics or ()) and answer.grade == "warning"
-        if (contradicts and not answer.gain) or (
-            answer.role == "caveat" and answer.grade != "good"
-        ):
-            is_weakened = grade == "good" and answer.grade == "warning"
-            return Decision(case, "warning" if is_weakened else grade, answer)
-    return Decision(case, grade)
-
-
-def _gated(answers: list[Finding], failures: list[Failure], unlimited: Decision) -> Decision:
-    """Decide under limits, given the decision by the findings alone."""
-    kinds = {each.kind for each in failures}
-    if any(each.kind == "missed" and each.limit for each in failures):
-        return Decision("missed", "harm")
-    if failures and unlimited.grade == "harm":
-        return unlimited
-    if any(each.leans for each in failures):
-        return Decision("leans", "undecided")
-    for kind in ("undecided", "left_out"):
-        if kind in kinds:
-            return Decision(f"limit_{kind}", "undecided")
-    if failures:
-        return Decision("limit_unmeasured", "undecided")
-    if unlimited.grade == "good":
-        return Decision("met", "good")
-    reservation = next((a for a in answers if a.grade in ("harm", "warning", "undecided")), None)
-    return Decision("met_with_reservation", "good", reservation)

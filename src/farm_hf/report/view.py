@@ -32,12 +32,10 @@ _ATTRIBUTE = dict.fromkeys(["before", "label_leakage", "neighbours_kept", "mixed
 }
 # These keys may be absent if they were not measured, and then read as None.
 _OPTIONAL = {
-    *("choice", "matching", "search", "twins", "lowest_scores", "less_fair", "tied"),
     *("within_labels", "bound", "bound_within_labels", "pooled", "against_rest", "by_label"),
     *("groups", "chance", "interval", "label_alone", "smallest"),
     *("rows", "true_rows", "fpr_gap", "large_groups", "among_large", "shuffled"),
 }
-_PAIRS = ("interval", "luck", "words")
 
 
 class View(dict[str, Any]):
@@ -96,6 +94,6 @@ def viewed(value: Any, key: str = "") -> Any:
         is_estimate = set(view) == {"value", "interval"} and isinstance(view.interval, tuple)
         return Estimate(**view) if is_estimate else view
     if isinstance(value, (list, tuple)):
-        sequence = tuple if isinstance(value, tuple) or key in _PAIRS else list
+        sequence = tuple if isinstance(value, tuple) or key == "interval" else list
         return sequence(map(viewed, value))
     return value.item() if isinstance(value, np.generic) else value

@@ -51,9 +51,8 @@ def _environment() -> Environment:
     of_names = [listed, quoted, groups_of, capitalised, one_line, flag, probe_title, metric_style]
     environment.filters |= {each.__name__: each for each in [*of_numbers, *of_names]}
     environment.globals |= {"Sample": Sample, "missing_rows": missing_rows, "zip": zip}
-    environment.globals["more_rows"] = vars(environment.get_template(_MORE_ROWS).module)[
-        "more_rows"
-    ]
+    macros = vars(environment.get_template(_MORE_ROWS).module)
+    environment.globals["more_rows"] = macros["more_rows"]
     return environment
 
 

@@ -71,7 +71,7 @@ def _gap_measure(quantity: str, values: list[np.ndarray], wide: float) -> Measur
 
 
 def _is_intersection(r: SideGaps) -> bool:
-    return bool(r.section.parts)
+    return r.is_intersection
 
 
 def _skill_checks(r: PairSkill, case: str) -> Iterator[Check]:
@@ -87,24 +87,16 @@ def _gap_checks(r: SideGaps, case: str) -> Iterator[Check]:
     """Check each tier's pair that is most surely beyond the limit, and the one that may be."""
     limit, subject = _LIMITS[r.quantity], WORDS.say("subject", r)
     span = float(np.ptp(r.values[0].astype(float))) if r.quantity == "reward" else 1.0
-    for tier in filter(None, (r.main, r.small, r.set_aside)):
-        is_set_aside = tier is r.set_aside
-        pairs = [tier.surest] * tier.is_clear + [tier.least_sure] * (not is_set_aside)
-        for pair in dict.fromkeys(pairs):
-            samples = r.samples([(pair.higher, pair.column), (pair.lower, pair.column)])
-            yield Check(
-                limit,
-                subject,
-                pair.estimate,
-                samples,
-                set_aside=is_set_aside,
-                can_set_aside=True,
-                span=span,
-            )
+    for pair in dict.fromkeys(r.pairs_to_check(r.main, r.small, r.set_aside)):
+        samples = r.samples([(pair.higher, pair.column), (pair.lower, pair.column)])
+        aside = r.is_set_aside(pair)
+        yield Check(
+            limit, subject, pair.estimate, samples, set_aside=aside, can_set_aside=True, span=span
+        )
     empty = r.samples(np.argwhere((r.rows == 0) & r.rows.any(1, keepdims=True)))
     if r.main is None:
         yield Check(limit, subject, None, reason=WORDS.say("nothing_to_compare"))
-    elif empty and not r.evidence.settings.min_group:
+    elif empty and not r.min_group:
         reason = WORDS.say("no_answers", empty[0])
         yield Check(limit, subject, None, empty[:1], reason, can_set_aside=True)
 

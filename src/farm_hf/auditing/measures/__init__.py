@@ -6,7 +6,6 @@ results, and `report/words/name.jinja` words them.
 
 # Findings of one grade are shown in this order, and the first question among them heads the page.
 MEASURES = [
-    "groups",
     "skill",
     "gaps",
     "finer_groups",

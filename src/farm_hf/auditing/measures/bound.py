@@ -15,15 +15,14 @@ from ..statistics.tables import Tally
 
 
 @dataclass(frozen=True)
-class Source:
+class BoundSource:
     """What is read: the "vectors" or the "decisions", which take so many `values`.
 
-    The report's `bound` is of the one that `is_main`. The limit is on it too, if it `is_gated`.
+    The limit on leakage is on its bound only if it `is_gated`.
     """
 
     name: str
     values: int
-    is_main: bool
     is_gated: bool
 
 
@@ -53,7 +52,7 @@ class Bounds:
     """
 
     name: str
-    source: Source
+    source: BoundSource
     settings: AuditSettings
     groups: tuple[str, ...]
     has_more: bool
@@ -84,26 +83,26 @@ def measure(evidence: Evidence) -> Iterator[Bounds | CodesOrCopies]:
     if evidence.data is None or not evidence.sections:
         return
     if (values := evidence.vector_values) is not None:
-        source = Source("vectors", int(values.max()) + 1, is_main=True, is_gated=True)
+        source = BoundSource("vectors", int(values.max()) + 1, is_gated=True)
         yield from _Bounder(source, values, evidence.data, evidence).of_sections()
     elif len(evidence.vectors) == 1:
         values = few_values(evidence.vectors[0])
         if values is not None and are_shared(values, np.arange(len(values))):
             yield CodesOrCopies(len(values), int(values.max()) + 1)
-    if evidence.decided and not evidence.stand_in:
+    elif evidence.decided and not evidence.vectors:
         data, task = evidence.decided
         values = few_values(task.predictions[0].reshape(len(data), -1))
         if values is not None and are_shared(values, data.clusters):
             # Scores may tell much more than the decisions that are made of them.
-            is_main = not evidence.vectors
-            is_gated = is_main and not task.scores
-            source = Source("decisions", int(values.max()) + 1, is_main, is_gated)
+            source = BoundSource("decisions", int(values.max()) + 1, is_gated=not task.scores)
             yield from _Bounder(source, values, data, evidence).of_sections()
 
 
 @dataclass(frozen=True)
 class _Bounder:
-    source: Source
+    """Bounds what the `values` of one source tell of each attribute."""
+
+    source: BoundSource
     values: np.ndarray
     data: Data
     evidence: Evidence
@@ -121,10 +120,8 @@ class _Bounder:
                 yield replace(each, attribute=section.name, parts_chance=of_parts, others=others)
 
     def _of_partition(self, attribute: Attribute) -> Bounds | None:
-        covered, labels = (
-            headline_groups(attribute, self.evidence.tested),
-            self.evidence.label_strata,
-        )
+        covered = headline_groups(attribute, self.evidence.tested)
+        labels = self.evidence.label_strata
         if (overall := self._bounded(covered)) is None:
             return None
         found = Bounds(

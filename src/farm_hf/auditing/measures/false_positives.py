@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 from ..estimates import Paired, Sample
 from ..evidence import Evidence
-from ..statistics.counting import GroupRates, by_class, false_positives
-from ..statistics.tiers import Gap, Tiers
+from ..limited_rates import limited_rates
+from ..statistics.counting import false_positives
+from ..statistics.tiers import Gap
 
 
 @dataclass(frozen=True)
@@ -31,21 +32,18 @@ class FalsePositives:
 
 
 def measure(evidence: Evidence) -> Iterator[FalsePositives]:
-    if evidence.decided is None:
+    task, settings = evidence.classified, evidence.settings
+    if task is None or task.labels is None:
         return
-    (data, task), settings = evidence.decided, evidence.settings
-    if task.gaps != "rates" or task.labels is None:
-        return
+    limited = limited_rates(task)["max_fpr_gap"].counting
     for section in evidence.sections:
-        rates = GroupRates(false_positives(task), section.attribute, data)
-        tiers = gated = Tiers(rates, settings.min_group, evidence.alpha)
-        if task.positive_is_assumed:  # a wrong guess must not pass a model
-            gated = replace(tiers, rates=replace(rates, counting=false_positives(by_class(task))))
+        tiers = evidence.tiers(false_positives(task), section.attribute)
+        gated = evidence.tiers(limited, section.attribute) if task.positive_is_assumed else tiers
         found = FalsePositives(
             section.name,
             is_intersection=bool(section.parts),
             both_count=task.positive_is_assumed,
-            to_check=gated.to_check(gated.main, gated.small, gated.set_aside),
+            to_check=gated.to_check(),
             empty=[] if settings.min_group else gated.empty,
         )
         if main := tiers.main:

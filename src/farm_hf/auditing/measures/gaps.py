@@ -5,13 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...data.tasks import Task
 from ...errors import quoted, warn
 from ..estimates import Estimate, Sample
 from ..evidence import Evidence, Section
 from ..statistics.cells import members_of
-from ..statistics.contrasts import Contrast
-from ..statistics.counting import GroupRates, Rate, judged_rates
+from ..statistics.counting import Rate, judged_rates
 from ..statistics.summary_gaps import SummaryGaps, summary_gaps
 from ..statistics.tiers import Gap, Tiers
 
@@ -20,7 +18,7 @@ _PICTURED_GROUPS, _PICTURED_RATES = 12, 3
 
 
 @dataclass(frozen=True)
-class Measured:
+class SectionGaps:
     """A section's gaps over all classes, if it has two groups, and its groups of very few rows."""
 
     attribute: str
@@ -82,7 +80,7 @@ class RateGap:
         telling: The surest pair if any gap is clear, and otherwise the `widest`.
         trend: Whether the classes together and the worst of them both grew (1) or shrank (-1).
         shuffled: What the widest gap stays below in 95% of shuffles of the groups.
-        other_rates: The positive class's other error rate, for the two groups of `telling`.
+        pictured: The rates for the page's chart.
     """
 
     attribute: str
@@ -97,7 +95,6 @@ class RateGap:
     shuffled: float
     covers_most: bool
     to_check: list[Gap]
-    other_rates: list[Rate]
     pictured: list[Rate]
 
     @property
@@ -138,7 +135,7 @@ def measure(evidence: Evidence) -> Iterator[object]:
     for section in evidence.sections:
         summary = summary_gaps(data, section.attribute, settings.seed, evidence.alpha)
         # Where there are vectors, the probes say which groups are too small.
-        yield Measured(section.name, summary, [] if evidence.vectors else _too_small(section))
+        yield SectionGaps(section.name, summary, [] if evidence.vectors else _too_small(section))
         if summary is None:
             yield from [] if section.parts else [NotCompared(section.name, has_two_groups=False)]
         elif (answers == answers[0]).all():
@@ -146,12 +143,11 @@ def measure(evidence: Evidence) -> Iterator[object]:
         elif counting is None:
             yield SummedGap(section.name, bool(section.parts), summary)
         else:
-            rates = GroupRates(counting, section.attribute, data)
-            tiers = Tiers(rates, settings.min_group, evidence.alpha)
+            tiers = evidence.tiers(counting, section.attribute)
             of_parts = max((upper_ends.get(part.name, 0) for part in section.parts), default=None)
             scope = Scope(task.labels is not None, of_parts)
             upper_ends[section.name] = _upper_end(tiers)
-            yield from _of_rates(tiers, task, summary, scope, settings.seed)
+            yield from _of_rates(tiers, summary, scope, settings.seed)
 
 
 def _too_small(section: Section) -> list[str]:
@@ -165,9 +161,7 @@ def _too_small(section: Section) -> list[str]:
     return small
 
 
-def _of_rates(
-    tiers: Tiers, task: Task, summary: SummaryGaps, scope: Scope, seed: int
-) -> Iterator[object]:
+def _of_rates(tiers: Tiers, summary: SummaryGaps, scope: Scope, seed: int) -> Iterator[object]:
     name, main, before = tiers.rates.attribute.name, tiers.main, tiers.main_before
     if main:
         yield RateGap(
@@ -183,12 +177,11 @@ def _of_rates(
             shuffled=tiers.shuffled(seed),
             covers_most=tiers.covers_most,
             to_check=tiers.to_check(main),
-            other_rates=_other_rates(tiers.rates, task, main),
             pictured=_pictured(tiers),
         )
     elif not scope.is_intersection:
         yield NotCompared(name, has_two_groups=True)
-    if len(cells := np.argwhere((tiers.rates.after.rows > 0) & ~tiers.large)):
+    if len(cells := np.argwhere((tiers.rows > 0) & ~tiers.large)):
         yield SmallCells(
             name,
             scope,
@@ -220,14 +213,6 @@ def _direction(tiers: Tiers) -> int:
     after, before = (tiers.contrast(among, model=model) for model in (0, 1))
     assert after and before
     return int(np.sign(after.estimate.value - before.estimate.value))
-
-
-def _other_rates(rates: GroupRates, task: Task, main: Contrast) -> list[Rate]:
-    pair = main.telling
-    if task.labels is None or not task.positive or pair.column > 1:
-        return []
-    cells = (rates.cell(group, 1 - pair.column) for group in (pair.higher, pair.lower))
-    return list(filter(None, cells))
 
 
 def _pictured(tiers: Tiers) -> list[Rate]:

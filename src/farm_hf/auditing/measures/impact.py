@@ -8,7 +8,7 @@ import numpy as np
 from ..estimates import Estimate, Paired
 from ..evidence import Evidence
 from ..statistics.contrasts import directed_gaps, ratio_shortfalls
-from ..statistics.counting import GroupRates, listed_outcomes, selections
+from ..statistics.counting import listed_outcomes, selections
 from ..statistics.tiers import Gap, Tiers
 
 
@@ -40,23 +40,21 @@ class ImpactRatios:
 
 
 def measure(evidence: Evidence) -> Iterator[ImpactRatios]:
-    if evidence.decided is None or evidence.decided[1].gaps != "rates":
+    if (task := evidence.classified) is None:
         return
-    data, task = evidence.decided
     outcomes, is_named = listed_outcomes(task), bool(task.positive) and not task.positive_is_assumed
     counting = selections(task).only(list(outcomes.values()))
     for section in evidence.sections:
-        rates = GroupRates(counting, section.attribute, data)
-        tiers = Tiers(rates, evidence.settings.min_group, evidence.alpha, ratio_shortfalls)
+        tiers = evidence.tiers(counting, section.attribute, ratio_shortfalls)
         yield ImpactRatios(
             section.name,
             is_intersection=bool(section.parts),
             ratios={outcome: _paired(tiers, column) for column, outcome in enumerate(outcomes)},
-            judged=[rates.groups[j] for j in np.flatnonzero(tiers.judged.any(1))],
+            judged=[tiers.rates.groups[j] for j in np.flatnonzero(tiers.judged.any(1))],
             has_positive=bool(task.positive),
             is_named=is_named,
             covers_most=tiers.covers_most,
-            to_check=tiers.to_check(tiers.main, tiers.small, tiers.set_aside) if is_named else [],
+            to_check=tiers.to_check() if is_named else [],
         )
 
 
@@ -75,7 +73,7 @@ def _ratios(tiers: Tiers, column: int, model: int) -> dict[int, Estimate | None]
     A group that was set aside is never the most selected, so its own ratio may be above 1.
     """
     cells = tiers.intervals[model]
-    groups = np.flatnonzero(tiers.rates.after.rows[:, column])
+    groups = np.flatnonzero(tiers.rows[:, column])
     judged = np.where(tiers.judged[groups, column], cells.value[groups, column], 0)
     if not judged.any():
         return dict.fromkeys(groups.tolist())

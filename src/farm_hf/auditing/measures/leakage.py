@@ -130,14 +130,6 @@ class Pooling:
     probed: Probed
 
 
-@dataclass(frozen=True)
-class ProbedRows:
-    """How many rows the probes train on, and are tested on."""
-
-    probe_train: int
-    probe_test: int
-
-
 def is_told_by_label(leak: GroupLeakage) -> bool:
     """Whether the label tells a group from the rest, and the vectors not clearly better."""
     if leak.label_alone is None:
@@ -152,12 +144,10 @@ def _lead(leak: Leakage | GroupLeakage) -> float:
     return (leak.balanced_accuracy - chance) / (1 - chance)
 
 
-def measure(evidence: Evidence) -> Iterator[Probed | Pooling | ProbedRows]:
+def measure(evidence: Evidence) -> Iterator[Probed | Pooling]:
     data = evidence.data
     if data is None or not (evidence.vectors and data.attributes):
         return
-    tested = int(evidence.tested.sum())
-    yield ProbedRows(len(data) - tested, tested)
     worst: dict[str, Probed] = {}
     for section in evidence.sections:
         parts = tuple(worst[part.name] for part in section.parts)
@@ -172,10 +162,8 @@ def measure(evidence: Evidence) -> Iterator[Probed | Pooling | ProbedRows]:
             f"{len(data):,} rows are too few to probe: two groups each need three rows to "
             "train on and one to test. Pass more rows; a few hundred give a useful audit."
         )
+    prober = _Prober(data, evidence, len(evidence.finer_sections), is_quick=True, is_given=False)
     for section in evidence.finer_sections:
-        prober = _Prober(
-            data, evidence, len(evidence.finer_sections), is_quick=True, is_given=False
-        )
         finer, name = prober.probe(section.attribute), section.parts[0].name
         if finer.sides:
             yield replace(finer, attribute=name, parts=(worst[name],), is_main=False, is_finer=True)
@@ -203,7 +191,11 @@ def _probe_section(section: Section, data: Data, evidence: Evidence) -> list[Pro
 
 @dataclass(frozen=True)
 class _Prober:
-    """Probes one of `alike` partitions. Only one that `is_given` is pooled and read below."""
+    """Probes one of `alike` partitions, which share an allowance of false alarms.
+
+    Only an attribute that the user gave, and no intersection, is also pooled and probed in the
+    encoder.
+    """
 
     data: Data
     evidence: Evidence
@@ -217,11 +209,8 @@ class _Prober:
         return quick_probes(probes) if self.is_quick else probes
 
     def probe(self, attribute: Attribute) -> Probed:
-        evidence, settings, labels = (
-            self.evidence,
-            self.evidence.settings,
-            self.evidence.label_strata,
-        )
+        evidence = self.evidence
+        settings, labels = evidence.settings, evidence.label_strata
         ready = probe_ready(attribute, evidence.tested)
         small = too_small(attribute, ready, attribute.take(evidence.tested).counts)
         found = Probed(attribute.name, settings, len(attribute.groups), small)

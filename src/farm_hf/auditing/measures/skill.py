@@ -66,7 +66,7 @@ def measure(evidence: Evidence) -> Iterator[ModelSkill | ConstantOriginal | Unfo
         return
     (data, task), settings = scored_rows(evidence.decided[0]), evidence.settings
     if task.labels is None:
-        yield ModelSkill(is_constant(task.predictions[0]))
+        yield ModelSkill(_is_constant(task.predictions[0]))
         return
     after, *before = sides = [_skill(data, task, each, settings.seed) for each in task.predictions]
     if before and not before[0].varies and not evidence.stand_in:
@@ -77,7 +77,7 @@ def measure(evidence: Evidence) -> Iterator[ModelSkill | ConstantOriginal | Unfo
         yield UnfoundClasses(unfound)
 
 
-def is_constant(predictions: np.ndarray) -> bool:
+def _is_constant(predictions: np.ndarray) -> bool:
     return bool((predictions == predictions[0]).all())
 
 
@@ -89,8 +89,8 @@ def _skill(data: Data, task: Task, predictions: np.ndarray, seed: int) -> Skill:
         task.metric,
         estimate(means[:, 1]),
         constant_score(task, data.weights),
-        len(data) - int(np.bincount(task.label_codes()).max()),
-        varies=not is_constant(predictions),
+        len(data) - int(task.within().counts.max()),
+        varies=not _is_constant(predictions),
     )
 
 

@@ -38,6 +38,6 @@ def measure(evidence: Evidence) -> Iterator[TreeGap]:
         to_check = []
         if task.gaps == "rates":
             tiers = Tiers(GroupRates(judged_rates(task), attribute, by_trees), 0, evidence.alpha)
-            to_check = tiers.to_check(tiers.main, tiers.small)
+            to_check = tiers.to_check()
         if of_trees and of_linear:
             yield TreeGap(attribute.name, of_trees, of_linear, task.metric, scores, to_check)

@@ -27,19 +27,12 @@ def measure(evidence: Evidence) -> Iterator[TwinDistance]:
     if evidence.data is None or len(evidence.twins) < 2:
         return
     sides = list(zip(evidence.vectors, evidence.twins, strict=True))
-    if found := twin_distance(sides, evidence.data.clusters, evidence.settings.seed):
-        yield found
-
-
-def twin_distance(
-    sides: list[tuple[np.ndarray, np.ndarray]], clusters: np.ndarray, seed: int
-) -> TwinDistance | None:
-    """Measure the distance between texts and their twins, which `sides` hold after and before."""
     if not (rows := changed(*sides[-1])).any():
-        return None
+        return
     # Two unrelated texts are √2 times as far apart as either is from the mean.
     columns = [
         np.linalg.norm((x - t)[rows], axis=1) / (np.sqrt(2 * x.var(0).sum()) or 1) for x, t in sides
     ]
-    distance = paired(Resampler(clusters[rows], seed).means(np.column_stack(columns))[:, 0])
-    return TwinDistance(distance, int(rows.sum()), len(rows))
+    resampler = Resampler(evidence.data.clusters[rows], evidence.settings.seed)
+    distance = paired(resampler.means(np.column_stack(columns))[:, 0])
+    yield TwinDistance(distance, int(rows.sum()), len(rows))

@@ -8,7 +8,7 @@ import numpy as np
 from ..estimates import Estimate, Sample
 from ..evidence import Evidence
 from ..statistics.contrasts import directed_gaps
-from ..statistics.counting import GroupRates, judged_rates, listed_outcomes
+from ..statistics.counting import judged_rates, listed_outcomes
 from ..statistics.tiers import Tiers
 
 # A smaller fall is not worth naming, however many rows show it.
@@ -42,28 +42,26 @@ class WorseOff:
 
 
 def measure(evidence: Evidence) -> Iterator[WorseOff]:
-    if evidence.decided is None:
-        return
-    data, task = evidence.decided
-    if task.gaps != "rates" or len(task.predictions) < 2:
+    task = evidence.classified
+    if task is None or len(task.predictions) < 2:
         return
     if task.labels is None and (not task.positive or task.positive_is_assumed):
         return  # nothing says which way is worse
     for section in evidence.sections:
-        rates = GroupRates(judged_rates(task), section.attribute, data)
+        tiers = evidence.tiers(judged_rates(task), section.attribute)
         yield WorseOff(
             section.name,
-            [rates.groups[j] for j in np.flatnonzero(rates.after.rows.any(1))],
+            [tiers.rates.groups[j] for j in np.flatnonzero(tiers.rows.any(1))],
             list(listed_outcomes(task)),
-            list(_falls(Tiers(rates, 0, evidence.alpha))),
+            list(_falls(tiers, evidence.alpha)),
             is_intersection=bool(section.parts),
             has_labels=task.labels is not None,
         )
 
 
-def _falls(tiers: Tiers) -> Iterator[Fall]:
+def _falls(tiers: Tiers, alpha: float) -> Iterator[Fall]:
     rates = tiers.rates
-    fall, low, _ = rates.worsening(tiers.alpha)
+    fall, low, _ = rates.worsening(alpha)
     cells = np.argwhere((low > 0) & (fall >= _NOTABLE)).tolist()
     for group, column in sorted(cells, key=lambda cell: -low[cell[0], cell[1]]):
         after, before = (side.estimate(group, column) for side in rates.sides)
@@ -74,9 +72,8 @@ def _falls(tiers: Tiers) -> Iterator[Fall]:
 
 def _lag(tiers: Tiers, group: int, column: int) -> Estimate | None:
     """How far a cell lags behind the best group, if that is clear and much further than before."""
-    rates = tiers.rates
-    others, own = np.flatnonzero(rates.after.rows[:, column]), np.array([group])
-    pair = (others, own) if rates.counting.kinds[column].higher_is_better else (own, others)
+    others, own = np.flatnonzero(tiers.rows[:, column]), np.array([group])
+    pair = (others, own) if tiers.rates.counting.kinds[column].higher_is_better else (own, others)
     (lag, low, high), (lag_before, _, _) = (
         directed_gaps(side, column, *pair) for side in tiers.intervals
     )

@@ -183,8 +183,8 @@ def _for_each_pair(alpha: float, rows: np.ndarray) -> np.ndarray:
 class _Moments(NamedTuple):
     """What each cell's interval is made from. `rows` and `sum` ignore the weights.
 
-    `variance` is that of the mean, from the spread between clusters. `clusters` and `if_apart` are
-    Kish's effective numbers of clusters and of rows.
+    `variance` is that of the mean, from the spread between clusters. `clusters` and `kish_rows`
+    are Kish's effective numbers of clusters and of rows.
     """
 
     rows: np.ndarray
@@ -192,7 +192,7 @@ class _Moments(NamedTuple):
     mean: np.ndarray
     variance: np.ndarray
     clusters: np.ndarray
-    if_apart: np.ndarray
+    kish_rows: np.ndarray
 
 
 def _moments(
@@ -231,7 +231,7 @@ def _moments(
             mean=np.where(present > 0, mean, np.nan),
             variance=into_groups @ (sums - mean[owner] * sizes) ** 2 / total**2,
             clusters=total**2 / (into_groups @ sizes**2).clip(1e-200),
-            if_apart=total**2 / (by_squares @ inside).clip(1e-200),
+            kish_rows=total**2 / (by_squares @ inside).clip(1e-200),
         )
 
     blocks = (of_block(*block) for block in _blocks(eligible, values))
@@ -254,5 +254,5 @@ def _effective(rate: np.ndarray, found: _Moments) -> np.ndarray:
     """
     freedom = (found.clusters - 1).clip(0.5)
     unbiased = found.variance * found.clusters / freedom
-    implied = np.fmin(rate * (1 - rate) / unbiased.clip(1e-200), found.if_apart)
+    implied = np.fmin(rate * (1 - rate) / unbiased.clip(1e-200), found.kish_rows)
     return np.maximum(implied * (1.96 / special.stdtrit(freedom, 0.975)) ** 2, found.clusters)

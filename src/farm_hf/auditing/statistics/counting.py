@@ -11,10 +11,10 @@ from ...data.tasks import Task
 from ...data.tasks.data import Data
 from ..estimates import Paired, Sample
 from .cells import Cells, members_of
-from .contrasts import Pair, paired_fall
+from .contrasts import paired_fall
 
 # Tables list the rates of this many classes. Limits cover them all.
-MOST_LISTED = 20
+_MOST_LISTED = 20
 
 
 @dataclass(frozen=True)
@@ -126,7 +126,7 @@ def alpha_by_rate(task: Task, alpha: float) -> float:
 def listed_outcomes(task: Task) -> dict[str, int]:
     """The commonest outcomes, each with its column."""
     answers = task.predictions[0] if task.labels is None else task.labels
-    commonest = np.argsort(-task.outcome_indicators(answers).sum(0), kind="stable")[:MOST_LISTED]
+    commonest = np.argsort(-task.outcome_indicators(answers).sum(0), kind="stable")[:_MOST_LISTED]
     names = list(task.outcomes())
     return {names[column]: int(column) for column in sorted(commonest)}
 
@@ -177,6 +177,3 @@ class GroupRates:
         estimate = Paired(after, self.before.estimate(group, column) if self.before else None)
         hits, rows = (int(table[group, column]) for table in (self.after.hits, self.after.rows))
         return Rate(self.groups[group], self.counting.kinds[column].title, estimate, hits, rows)
-
-    def samples(self, pair: Pair) -> list[Sample]:
-        return [self.sample(group, pair.column) for group in (pair.lower, pair.higher)]

@@ -1,5 +1,6 @@
 """Compares groups by the size of their cells: large ones, small ones, and those set aside."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -35,39 +36,35 @@ class Gap:
     is_set_aside: bool
 
 
-@dataclass(frozen=True)
-class Tiers:
-    """The gaps in a table of rates. Each pair is in one of `main`, `small` and `set_aside`."""
+class CellTiers:
+    """The gaps in a table of (groups, columns). Each pair is in `main`, `small` or `set_aside`.
 
-    rates: GroupRates
-    min_group: int
-    alpha: float
-    compare: Comparing = shortfalls
+    Attributes:
+        intervals: The cells' intervals for the model, and then for any original.
+        judged: The cells that `min_group` does not set aside. The `ample` ones have many rows.
+        large: The cells that the main answer is about: the ample ones, unless they are a minority.
+        covers_most: Whether `main` covers half of the groups or more, and so may stand for all.
+    """
 
-    @cached_property
-    def judged(self) -> np.ndarray:
-        return self.rates.after.rows >= max(1, self.min_group)
+    def __init__(
+        self,
+        rows: np.ndarray,
+        intervals: list[Intervals],
+        min_group: int,
+        compare: Comparing = shortfalls,
+    ) -> None:
+        self.rows, self.intervals = rows, intervals
+        self.min_group, self.compare = min_group, compare
+        self.judged = rows >= max(1, min_group)
+        self.ample = self.judged & (rows >= FEW_ROWS)
+        self.large = self.ample if self.are_most(self.ample, self.judged) else self.judged
+        self.covers_most = self.are_most(self.large, rows > 0)
 
-    @cached_property
-    def ample(self) -> np.ndarray:
-        return self.judged & (self.rates.after.rows >= FEW_ROWS)
-
-    @cached_property
-    def large(self) -> np.ndarray:
-        """The cells that the main answer is about: the ample ones, unless they are a minority."""
-        return self.ample if _are_most(self.ample, self.judged) else self.judged
-
-    @property
-    def covers_most(self) -> bool:
-        """Whether `main` covers half of the groups or more, and so may stand for them all."""
-        return _are_most(self.large, self.rates.after.rows > 0)
-
-    @cached_property
-    def intervals(self) -> list[Intervals]:
-        """The cells' intervals for the model, and then for any original."""
-        assert self.rates.data.task is not None
-        alpha = alpha_by_rate(self.rates.data.task, self.alpha)
-        return [cells.intervals(alpha) for cells in self.rates.sides]
+    def are_most(self, cells: np.ndarray, present: np.ndarray) -> bool:
+        """Whether `cells` compare at least half of the groups `present`, in most columns."""
+        groups, columns = present.any(1).sum(), present.any(0).sum()
+        compared = cells.sum(0)
+        return bool(2 * ((compared > 1) & (2 * compared >= groups)).sum() > columns)
 
     def contrast(
         self, among: np.ndarray, involving: np.ndarray | None = None, model: int = 0
@@ -84,11 +81,35 @@ class Tiers:
 
     @cached_property
     def set_aside(self) -> Contrast | None:
-        return self.contrast(self.rates.after.rows > 0, ~self.judged)
+        return self.contrast(self.rows > 0, ~self.judged)
 
     @cached_property
     def main_before(self) -> Contrast | None:
-        return self.contrast(self.large, model=1) if self.rates.before else None
+        return self.contrast(self.large, model=1) if len(self.intervals) > 1 else None
+
+    def pairs_to_check(self, *tiers: Contrast | None) -> Iterator[Pair]:
+        """For each tier, the pair that may be beyond a limit, and the one that most surely is."""
+        for tier in filter(None, tiers):
+            if tier is not self.set_aside:
+                yield tier.least_sure
+            if tier.is_clear:
+                yield tier.surest
+
+    def is_set_aside(self, pair: Pair) -> bool:
+        return not self.judged[[pair.higher, pair.lower], pair.column].all()
+
+
+class Tiers(CellTiers):
+    """The gaps in a task's `rates`, of which a share `alpha` of audits may raise a false alarm."""
+
+    def __init__(
+        self, rates: GroupRates, min_group: int, alpha: float, compare: Comparing = shortfalls
+    ) -> None:
+        assert rates.data.task is not None
+        by_rate = alpha_by_rate(rates.data.task, alpha)
+        intervals = [cells.intervals(by_rate) for cells in rates.sides]
+        super().__init__(rates.after.rows, intervals, min_group, compare)
+        self.rates = rates
 
     def shuffled(self, seed: int) -> float:
         """The size that the main gap stays below in 95% of shuffles of the groups."""
@@ -104,29 +125,18 @@ class Tiers:
             rates.groups[pair.lower],
             rates.after.rate[cells].tolist(),
             pair.estimate,
-            rates.samples(pair),
+            [rates.sample(group, pair.column) for group in (pair.lower, pair.higher)],
             float(np.subtract(*rates.before.rate[cells])) if rates.before else None,
-            is_set_aside=not self.judged[cells].all(),
+            self.is_set_aside(pair),
         )
 
     def to_check(self, *tiers: Contrast | None) -> list[Gap]:
-        """For each tier, the pair that may be beyond a limit, and the one that most surely is."""
-        pairs = []
-        for tier in filter(None, tiers):
-            pairs += [] if tier is self.set_aside else [tier.least_sure]
-            pairs += [tier.surest] if tier.is_clear else []
+        """The gaps that a limit has to cover in these `tiers`, or else in all."""
+        pairs = self.pairs_to_check(*tiers or (self.main, self.small, self.set_aside))
         return [self.gap(pair) for pair in dict.fromkeys(pairs)]
 
     @cached_property
     def empty(self) -> list[Sample]:
         """Cells without rows, of groups and columns that have some elsewhere."""
-        sizes = self.rates.after.rows
-        cells = np.argwhere((sizes == 0) & sizes.any(1, keepdims=True) & sizes.any(0))
+        cells = np.argwhere((self.rows == 0) & self.rows.any(1, keepdims=True) & self.rows.any(0))
         return [self.rates.sample(*cell) for cell in cells]
-
-
-def _are_most(cells: np.ndarray, present: np.ndarray) -> bool:
-    """Whether `cells` compare at least half of the groups that are `present`, in most columns."""
-    groups, columns = present.any(1).sum(), present.any(0).sum()
-    compared = cells.sum(0)
-    return bool(2 * ((compared > 1) & (2 * compared >= groups)).sum() > columns)

@@ -82,9 +82,6 @@ class Classes(Task):
     def constant(self, weights: np.ndarray) -> np.ndarray:
         return np.full_like(self.labels, np.bincount(self.labels, weights).argmax())
 
-    def label_codes(self) -> np.ndarray:
-        return self.labels
-
     def named(self, values: np.ndarray) -> np.ndarray:
         return np.array([*self.classes, None], dtype=object)[values]
 

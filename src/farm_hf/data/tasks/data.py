@@ -9,7 +9,7 @@ from ..attributes import Attribute
 from ..splits import Split, split_rows, strata, strata_to_split
 from .task import Task
 
-VALIDATION_SHARE = 0.3
+_VALIDATION_SHARE = 0.3
 # A smaller cell of a label and a group is too small to be split by itself.
 _FEWEST_IN_CELL = 10
 
@@ -30,6 +30,12 @@ class Data:
 
     def __len__(self) -> int:
         return len(self.clusters)
+
+    @property
+    def notices(self) -> list[str]:
+        """What the user should know of how the columns were read."""
+        sources = filter(None, (*self.attributes, self.task))
+        return [notice for source in sources for notice in source.notices]
 
     def take(self, rows: Any) -> "Data":
         return Data(
@@ -52,4 +58,4 @@ class Data:
             return split_rows(groups, self.clusters, seed, test)
         cells = strata([*self.attributes, kept.within()])
         cells = np.where(np.bincount(cells)[cells] < _FEWEST_IN_CELL, -1, cells)
-        return split_rows(groups, self.clusters, seed, test, VALIDATION_SHARE, cells)
+        return split_rows(groups, self.clusters, seed, test, _VALIDATION_SHARE, cells)

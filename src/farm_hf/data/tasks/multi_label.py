@@ -37,9 +37,6 @@ class MultiLabel(Task):
     def constant(self, weights: np.ndarray) -> np.ndarray:
         return np.broadcast_to(np.average(self.labels, 0, weights) > 0.5, self.labels.shape)
 
-    def label_codes(self) -> np.ndarray:
-        return np.unique(self.labels, axis=0, return_inverse=True)[1].ravel()
-
     def within(self) -> Attribute:
         sets, codes = np.unique(self.labels, axis=0, return_inverse=True)
         return Attribute(

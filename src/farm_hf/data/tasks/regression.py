@@ -45,9 +45,6 @@ class Regression(Task):
         low, high = np.nanmin(labels), np.nanmax(labels)
         return np.where(labels - low > high - labels, low, high)
 
-    def label_codes(self) -> np.ndarray:
-        return read_continuous(self.labels, "labels").codes
-
     def targets(self) -> np.ndarray:
         return np.nan_to_num(self.labels - np.nanmean(self.labels))[:, None].astype(np.float32)
 

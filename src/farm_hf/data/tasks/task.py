@@ -110,11 +110,6 @@ class Task(ABC):
         assert self.labels is not None
         return self.indicators(self.labels).astype(np.float32)
 
-    def within(self) -> Attribute:
-        """The strata within which an eraser makes the groups alike."""
-        codes = self.label_codes()
-        return Attribute("keep", tuple(map(str, range(codes.max() + 1))), codes)
-
     def row_scores(self, predictions: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Each row's part in `metric`, which is their mean under `weights`."""
         return (predictions == self.labels).reshape(len(predictions), -1).mean(1)
@@ -134,31 +129,34 @@ class Task(ABC):
 
     @classmethod
     @abstractmethod
-    def reads(cls, given: Arrays, regression: bool) -> bool: ...
+    def reads(cls, given: Arrays, regression: bool) -> bool:
+        """Whether the `given` labels and predictions are of this kind."""
 
     @classmethod
     @abstractmethod
-    def read(cls, given: Arrays, names: list[str] | None) -> Self: ...
+    def read(cls, given: Arrays, names: list[str] | None) -> Self:
+        """Validate and code the `given` columns. `names` are those of a `ClassLabel`."""
 
     @abstractmethod
-    def known(self, values: np.ndarray) -> np.ndarray: ...
+    def known(self, values: np.ndarray) -> np.ndarray:
+        """Which rows of these labels or predictions have a value."""
 
     @abstractmethod
     def constant(self, weights: np.ndarray) -> np.ndarray:
         """The best answer that ignores the row."""
 
     @abstractmethod
-    def label_codes(self) -> np.ndarray:
-        """Each row's stratum, (n,); -1 without a label."""
+    def within(self) -> Attribute:
+        """The labels as strata, within which groups are compared or made alike."""
 
     @abstractmethod
-    def learn(
-        self, learner: Learner, x: np.ndarray, y: np.ndarray, new: np.ndarray
-    ) -> np.ndarray: ...
+    def learn(self, learner: Learner, x: np.ndarray, y: np.ndarray, new: np.ndarray) -> np.ndarray:
+        """Fit `learner` to the rows `x` and their labels `y`, and predict the rows `new`."""
 
     @classmethod
     @abstractmethod
-    def runs(cls, config: Any, labels: Any) -> bool: ...
+    def runs(cls, config: Any, labels: Any) -> bool:
+        """Whether a model with this config, trained on such `labels`, is of this kind."""
 
     @classmethod
     @abstractmethod

@@ -25,8 +25,13 @@ _ROWS = [
 ]
 
 
+def _is_beside_the_point(r: Bounds) -> bool:
+    """Whether it is a bound on decisions or on an intersection, which only a limit asks for."""
+    return r.source.name != "vectors" or r.parts_chance is not None
+
+
 def _is_detail(r: Bounds) -> bool:
-    return r.source.name != "vectors" or r.others is None or r.parts_chance is not None
+    return _is_beside_the_point(r) or r.others is None
 
 
 def _checks(r: Bounds, case: str) -> Iterator[Check]:
@@ -51,7 +56,7 @@ def _checks(r: Bounds, case: str) -> Iterator[Check]:
 
 
 def _view(r: Bounds) -> dict[str, Any]:
-    if not r.source.is_main or r.others is None:
+    if r.others is None:
         return {}
     within = max((each.within.bound for each in (r, *r.others) if each.within), default=None)
     return of_attribute(
@@ -65,6 +70,16 @@ def _unmet(r: CodesOrCopies, case: str) -> list[Check]:
 
 _UNCLEAR = [Rule("codes_or_copies", "undecided", role="caveat")]
 RULES = [
-    Rules(Bounds, "leakage", WORDS, "bound", _ROWS, _checks, _is_detail, _view),
+    Rules(
+        Bounds,
+        "leakage",
+        WORDS,
+        "bound",
+        _ROWS,
+        _checks,
+        _is_detail,
+        _view,
+        only_for_limits=_is_beside_the_point,
+    ),
     Rules(CodesOrCopies, "leakage", WORDS, "codes_or_copies", _UNCLEAR, _unmet),
 ]

@@ -22,4 +22,15 @@ _ROWS = [
     Rule("clear", "warning", lambda r: r.telling and r.telling.estimate.low > 0, role="detail"),
     Rule("not_clear", "unmeasured", role="detail"),
 ]
-RULES = [Rules(FalsePositives, "gap", WORDS, "false_positives", _ROWS, _checks)]
+# The gaps and the table of rates have the same figures.
+RULES = [
+    Rules(
+        FalsePositives,
+        "gap",
+        WORDS,
+        "false_positives",
+        _ROWS,
+        _checks,
+        only_for_limits=lambda r: True,
+    )
+]

@@ -7,10 +7,10 @@ from typing import Any
 from ...auditing.estimates import Sample
 from ...auditing.measures.gaps import (
     EmptyCells,
-    Measured,
     NotCompared,
     RateGap,
     Scope,
+    SectionGaps,
     SmallCells,
     SummedGap,
 )
@@ -59,6 +59,10 @@ def _is_news(r: RateGap) -> bool:
     return r.scope.is_news(r.gap) or (r.gap.low > 0 and r.trend > 0)
 
 
+def _is_old_news(r: RateGap) -> bool:
+    return not _is_news(r)
+
+
 def _had_no_gap(r: RateGap) -> bool:
     """Whether chance explains the original's gap and the new one, on rows enough to tell."""
     if r.widest_before is None or not r.covers_most:
@@ -103,7 +107,7 @@ def _unmet(r: NotCompared, case: str) -> list[Check]:
     return [Check(limit, subject, None, reason=reason) for limit in limits]
 
 
-def _view(r: Measured) -> dict[str, Any]:
+def _view(r: SectionGaps) -> dict[str, Any]:
     figures: dict[str, Any] = {"too_small": r.too_small} if r.too_small else {}
     if r.summary:
         sides = zip(("after", "before"), r.summary.sides, strict=False)
@@ -112,7 +116,7 @@ def _view(r: Measured) -> dict[str, Any]:
 
 
 RULES = [
-    Rules(Measured, "gap", WORDS, "", [], view=_view),
+    Rules(SectionGaps, "gap", WORDS, "", [], view=_view),
     Rules(NotCompared, "gap", WORDS, "not_compared", [Rule("not_compared", "undecided")], _unmet),
     Rules(
         SummedGap,
@@ -122,7 +126,16 @@ RULES = [
         gap_rules(wide=math.inf),
         is_detail=lambda r: r.is_intersection,
     ),
-    Rules(RateGap, "gap", WORDS, "rate_gap", _RATE_GAP, _checks, lambda r: not _is_news(r)),
+    Rules(
+        RateGap,
+        "gap",
+        WORDS,
+        "rate_gap",
+        _RATE_GAP,
+        _checks,
+        _is_old_news,
+        only_for_limits=_is_old_news,
+    ),
     Rules(
         SmallCells,
         "gap",

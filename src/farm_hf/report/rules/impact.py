@@ -55,4 +55,15 @@ _ROWS = [
     Rule("undefined", "unmeasured", lambda r: r.has_positive and r.judged, role="detail"),
     Rule("listed", "unmeasured", lambda r: not r.is_intersection or r.to_check, role="detail"),
 ]
-RULES = [Rules(ImpactRatios, "gap", WORDS, "impact", _ROWS, _checks, view=_view)]
+RULES = [
+    Rules(
+        ImpactRatios,
+        "gap",
+        WORDS,
+        "impact",
+        _ROWS,
+        _checks,
+        view=_view,
+        only_for_limits=lambda r: r.is_intersection,
+    )
+]

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from ...auditing.estimates import Sample
-from ...auditing.measures.leakage import Pooling, Probed, ProbedRows, is_told_by_label
+from ...auditing.measures.leakage import Pooling, Probed, is_told_by_label
 from ...auditing.probes.results import GroupLeakage, Leakage
 from ..findings import Check
 from ..grading import Rule, Rules
@@ -51,10 +51,13 @@ _ROWS = [
 ]
 
 
+def _is_old_news(r: Probed) -> bool:
+    """Whether finer groups or an intersection show nothing that their parts did not."""
+    return bool(r.parts) and (not r.is_read or any(part.is_read for part in r.parts))
+
+
 def _is_detail(r: Probed) -> bool:
-    """An intersection can always be read if a part can, and that has then been said."""
-    is_news = not r.parts or (r.is_read and not any(part.is_read for part in r.parts))
-    return not (r.is_main and is_news)
+    return _is_old_news(r) or not r.is_main
 
 
 def _checks(r: Probed, case: str) -> list[Check]:
@@ -111,8 +114,17 @@ def _view(r: Probed) -> dict[str, Any]:
 
 
 RULES = [
-    Rules(ProbedRows, "leakage", WORDS, "", [], view=lambda r: {"rows": r}),
-    Rules(Probed, "leakage", WORDS, "leakage", _ROWS, _checks, _is_detail, _view),
+    Rules(
+        Probed,
+        "leakage",
+        WORDS,
+        "leakage",
+        _ROWS,
+        _checks,
+        _is_detail,
+        _view,
+        only_for_limits=_is_old_news,
+    ),
     # Pooling informs and decides nothing, since leakage is judged for one row at a time.
     Rules(Pooling, "leakage", WORDS, "pooling", [Rule("pooled", "unmeasured")], measure="pooling"),
 ]
