@@ -8,7 +8,7 @@ import pytest
 from farm_hf import audit
 from farm_hf.auditing.estimates import Estimate
 from farm_hf.hub.cards import CardKind, model_card
-from farm_hf.report.findings import Check, Curve, Finding
+from farm_hf.report.findings import Check, Finding, LineChart
 from farm_hf.report.page import Axis, page
 from farm_hf.report.verdict import judge
 
@@ -86,7 +86,9 @@ def test_a_finding_that_misses_a_limit_has_no_tick(report):
 
 
 def test_curves_are_drawn_even_if_flat(report):
-    curve = Curve("strength", "score", [(0, 0.5), (1, 0.5)], {"chosen": (1, 0.5)}, {"budget": 0.5})
+    curve = LineChart(
+        "strength", "score", [(0, 0.5), (1, 0.5)], {"chosen": (1, 0.5)}, {"budget": 0.5}
+    )
     mine = Finding("mine", "gap", "good", "It is flat", curves=[curve])
     shown = Page(replace(report, findings=[mine], history={"loss": [3.0, 1.0, 2.0]}))
     assert [len(each["points"].split()) for each in shown.named("polyline")] == [2, 3]

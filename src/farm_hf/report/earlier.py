@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..auditing.estimates import Estimate, Paired, Sample
-from .findings import Check, Curve, Figure, Finding
+from .findings import Check, Figure, Finding, LineChart
 from .rules.shared import loss_checks
 from .view import View, saved_view
 from .wording import Words
@@ -35,7 +35,7 @@ def _with_curves(finding: dict[str, Any]) -> dict[str, Any]:
     """Format 3 had one kind of curve: accuracy against gap."""
     points = [(each["gap"], each["accuracy"]) for each in finding["curve"]]
     chosen = [(each["gap"], each["accuracy"]) for each in finding["curve"] if each["chosen"]]
-    curve = Curve("gap", "accuracy", points, {"chosen": chosen[0]} if chosen else {})
+    curve = LineChart("gap", "accuracy", points, {"chosen": chosen[0]} if chosen else {})
     return finding | {"curves": [curve] if points else []}
 
 

@@ -33,7 +33,7 @@ class Figure:
 
 
 @dataclass(frozen=True)
-class Curve:
+class LineChart:
     """A line to draw through `points`, such as the settings that a fit chose among.
 
     `marks` are points to name, and `levels` are heights to name.
@@ -105,7 +105,7 @@ class Finding:
     figures: list[Figure] = field(default_factory=list)
     tables: dict[str, list[Figure]] = field(default_factory=dict)
     picture: list[Figure] = field(default_factory=list)
-    curves: list[Curve] = field(default_factory=list)
+    curves: list[LineChart] = field(default_factory=list)
     checks: list[Check] = field(default_factory=list)
     role: Role = "answer"
     question: str = ""

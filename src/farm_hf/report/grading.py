@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..auditing.estimates import Estimate, Paired
-from .findings import Check, Curve, Figure, Finding, Grade, Role, Topic
+from .findings import Check, Figure, Finding, Grade, LineChart, Role, Topic
 from .wording import Words, one_line
 
 
@@ -80,7 +80,7 @@ class _Draft:
         self.figures: list[Figure] = []
         self.tables: dict[str, list[Figure]] = defaultdict(list)
         self.picture: list[Figure] = []
-        self.curves: list[Curve] = []
+        self.curves: list[LineChart] = []
 
     def functions(self) -> dict[str, Callable[..., Any]]:
         """The functions that a macro may call."""
@@ -111,7 +111,7 @@ class _Draft:
         self.picture += _figures(*figure, group=group, **options)
 
     def _curve(self, *curve: Any, **options: Any) -> None:
-        self.curves.append(Curve(*curve, **options))
+        self.curves.append(LineChart(*curve, **options))
 
 
 def _figures(

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from .findings import Curve, Figure, Finding
+from .findings import Figure, Finding, LineChart
 from .next_step import next_step
 from .verdict import Verdict
 from .wording import Words, capitalised, number
@@ -58,9 +58,9 @@ def _pictured(findings: Sequence[Finding], answers: Sequence[Finding]) -> Findin
     return next(iter(alike), None)
 
 
-def _loss_curve(name: str, values: list[float]) -> Curve:
+def _loss_curve(name: str, values: list[float]) -> LineChart:
     points = [(100 * (step + 1) / len(values), value) for step, value in enumerate(values)]
-    return Curve("% of training", name.replace("_", " "), points)
+    return LineChart("% of training", name.replace("_", " "), points)
 
 
 @dataclass(frozen=True)
