@@ -26,7 +26,10 @@ def compare(
         ),
     ] = None,
 ) -> None:
-    """Draw leakage against meaning kept, for weave, codebooks and the paper's method."""
+    """Compare erasers by leakage and by meaning kept.
+
+    It fits weave at four strengths, two codebooks and the paper's method, and draws their curve.
+    """
     from .run.compare import compare_file
 
     others = {name.rpartition(":")[2]: load_transformer(name) for name in transformer or []}

@@ -48,7 +48,10 @@ def erase(
         int | None, Option(help="How many vectors a codebook has at most; by default 32.")
     ] = None,
 ) -> None:
-    """Fit an eraser on half the rows, audit it on the others, and save both."""
+    """Fit an eraser that hides an attribute in vectors.
+
+    It is fitted on half the rows, audited on the others, and saved with its report.
+    """
     how = EraserOptions(keep, method, _strength(strength), epochs, codes)
     from .run.erase import erase as run
 

@@ -10,9 +10,9 @@ from ...erasure.comparison import Comparison
 from ...erasure.eraser import FaRMEraser
 from ...errors import InputError, noting
 from ...io.writing import inert
-from ...report.report import AuditReport
 from ...saving import staging
 from ..files.filing import Review, answers_of, check_output, save_result
+from ..files.searching import search_columns
 from ..requests import DataOptions, Destination, EncoderOptions, SearchOptions
 from .erase import prepare
 
@@ -44,7 +44,7 @@ def compare_file(
             answers["cluster"] = found["cluster"]
             if "prediction" in found:
                 answers[f"prediction after {audit.name}"] = found["prediction"]
-    result = Comparison.of(reports, seconds, bool(keep), _search_columns)
+    result = Comparison.of(reports, seconds, bool(keep), search_columns)
 
     with staging(to.output) as folder:
         (folder / "comparison.json").write_text(json.dumps(result.to_dict(), indent=1), "utf-8")
@@ -53,15 +53,3 @@ def compare_file(
         review = Review(job.files.places.iloc[job.rows.split.test], answers)
         save_result(folder, to, None, review=review)
     return result
-
-
-def _search_columns(report: AuditReport, attribute: str) -> dict[str, float]:
-    if (search := report.search) is None:
-        return {}
-    exposure = search.exposure.get(attribute)
-    figures = {
-        "ndcg": search.relevance.get("ndcg@10"),
-        "skew": exposure and exposure.skew,
-        "rewording": search.rewording,
-    }
-    return {name: figure.after.value for name, figure in figures.items() if figure}

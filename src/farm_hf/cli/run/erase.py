@@ -19,12 +19,10 @@ from ...erasure.splits import SplitRows, fit_on_split
 from ...errors import InputError, noting
 from ...report.report import AuditReport
 from ...saving import staging
-from ...search.index import Index
 from ..files.encoding import Encoded, encode, load_encoder, read_twins
 from ..files.filing import Review, answers_of, check_output, save_result
-from ..files.index import index_of
 from ..files.reading import DataFiles, read_files
-from ..files.searching import read_search
+from ..files.searching import Index, index_of, read_search
 from ..files.splitting import split_files
 from ..requests import (
     DataOptions,
