@@ -17,7 +17,7 @@ from . import batch, text
 from .batch import Batch, blocks, lists_of
 from .columns import is_list, runs
 from .opening import compression, open_bytes, open_text, suffix_of
-from .rows import HEADER_SEARCH, find_header, grid_batches
+from .rows import HEADER_SEARCH, Header, find_header, grid_batches
 
 FORMATS = "CSV, TSV, .xlsx, JSON, Parquet, .npy, .npz, word vectors, a folder of them, a Hub name"
 _ARROW_FILE_MARK = b"ARROW1"
@@ -90,7 +90,8 @@ def _read_excel(path: Path, wanted: Sequence[str], name: str) -> Iterator[Batch]
     from openpyxl import load_workbook
 
     with open_bytes(path) as file:
-        book, headers, merits = load_workbook(file, read_only=True, data_only=True), {}, {}
+        book = load_workbook(file, read_only=True, data_only=True)
+        headers, merits = dict[str, Header](), dict[str, tuple[int, bool, bool]]()
         for sheet in book.worksheets:
             sheet.reset_dimensions()
             head = list(islice(sheet.values, HEADER_SEARCH))
