@@ -32,7 +32,7 @@ _FEWEST_TEXTS, _MOST_SEARCHED = 4, 20_000
 
 
 @dataclass(frozen=True)
-class Batch:
+class TermBatch:
     """The texts of one update: `sets` of texts that differ in a term, and then ordinary ones."""
 
     texts: list[str]
@@ -57,7 +57,7 @@ class BatchSampler:
         self._mentions = {terms.name: swapped_frames(self._texts, terms) for terms in sets}
         self._words, self._chances = _ordinary_words(self._texts, sets)
 
-    def batch(self) -> Batch:
+    def batch(self) -> TermBatch:
         """Draw a batch. Ordinary words fill each frame too, so that the slot is not ignored."""
         rng = self._rng
         varied: list[tuple[str, str]] = []
@@ -71,11 +71,11 @@ class BatchSampler:
             filled += [(frame.filled(str(word)), query) for word in words]
         kept = self.ordinary(_KEPT_TEXTS)
         texts, queries = (list(column) for column in zip(*varied, *filled, strict=True))
-        return Batch(texts + kept.texts, queries + kept.queries, len(varied) // _SET_SIZE)
+        return TermBatch(texts + kept.texts, queries + kept.queries, len(varied) // _SET_SIZE)
 
-    def ordinary(self, count: int) -> Batch:
+    def ordinary(self, count: int) -> TermBatch:
         texts = [self._passage() for _ in range(count)]
-        return Batch(texts, [self._query(text) for text in texts])
+        return TermBatch(texts, [self._query(text) for text in texts])
 
     def _drawn(self, terms: TermSet) -> list[str]:
         """Draw a set's terms, from as many different groups as there are."""

@@ -14,7 +14,7 @@ from transformers.pytorch_utils import Conv1D
 from ..data.arguments import read_texts, require_positive
 from ..errors import InputError
 from ..running.lora import layer_names, wrapped
-from .batches import Batch, BatchSampler
+from .batches import BatchSampler, TermBatch
 from .models import TextModel, text_model
 from .term_sets import Terms, TermSet, read_terms
 
@@ -121,7 +121,7 @@ def _lowest_blocks(model: Any) -> list[str]:
     return found
 
 
-def _states(model: TextModel, batch: Batch) -> Tensor:
+def _states(model: TextModel, batch: TermBatch) -> Tensor:
     order = np.argsort([len(text) for text in batch.texts], kind="stable")
     passes = [
         model.states([batch.texts[i] for i in rows], [batch.queries[i] for i in rows])
@@ -131,7 +131,7 @@ def _states(model: TextModel, batch: Batch) -> Tensor:
 
 
 @torch.no_grad()
-def _old_states(adapter: PeftModel, model: TextModel, batch: Batch) -> Tensor:
+def _old_states(adapter: PeftModel, model: TextModel, batch: TermBatch) -> Tensor:
     with adapter.disable_adapter():
         return _states(model, batch)
 
@@ -143,11 +143,11 @@ def _moved_by_terms(adapter: PeftModel, model: TextModel, sampler: BatchSampler)
     return float(_distance(sets, sets.mean(1, keepdim=True)))
 
 
-def _sets(states: Tensor, batch: Batch) -> Tensor:
+def _sets(states: Tensor, batch: TermBatch) -> Tensor:
     return states[: batch.sets * batch.set_size].view(batch.sets, batch.set_size, -1)
 
 
-def _loss(new: Tensor, old: Tensor, batch: Batch, together: float) -> Tensor:
+def _loss(new: Tensor, old: Tensor, batch: TermBatch, together: float) -> Tensor:
     """Pull each set to its old median and together, and keep the other texts where they were."""
     new_sets, others = _sets(new, batch), slice(batch.sets * batch.set_size, None)
     to_old = _distance(new_sets, _sets(old, batch).quantile(0.5, dim=1, keepdim=True))
