@@ -9,6 +9,7 @@ from farm_hf.data.splits import Split
 from farm_hf.erasure.eraser import FitContext
 from farm_hf.erasure.fitting import projection_without
 from farm_hf.erasure.methods.linear import Linear
+from farm_hf.erasure.methods.rows import FittingRows
 from farm_hf.erasure.methods.weave.method import Weave
 
 pytestmark = pytest.mark.filterwarnings("ignore::farm_hf.FaRMWarning")
@@ -103,3 +104,13 @@ def test_losing_a_rare_class_is_not_within_the_budget(removes):
     removes(lambda strength, effort: [1] if strength < 0.5 else [1, 2])
     choice = auto(x, g, np.where(x[:, 2] > 1.7, 2, y), max_loss=0.2).choice_
     assert choice["chosen"] == 0.25 and min(choice["lowest_scores"]) > 0.8 * choice["original"]
+
+
+def test_trials_share_their_rows_and_the_final_fit_has_its_own(monkeypatch):
+    x, g, y = rows(400, agree=0.5)
+    prepared, prepare = [], FittingRows.of
+    monkeypatch.setattr(FittingRows, "of", lambda job: prepared.append(job) or prepare(job))
+    chosen = auto(x, g, y, max_loss=1, epochs=2)
+    assert [job.weights.all() for job in prepared] == [False, True]
+    given = FaRMEraser(strength=chosen.strength_, epochs=2, random_state=0).fit(x, g, keep=y)
+    np.testing.assert_array_equal(chosen.transform(x), given.transform(x))

@@ -73,7 +73,7 @@ class Budget:
         weights = job.weights.copy()
         for validation in filter(None, (self.label, *self.others)):
             weights[validation.left_out] = 0
-        return replace(job, weights=weights)
+        return job.reweighted(weights)
 
     def trial(self, transform: Transform) -> Trial:
         """Score `transform`. Of several scores, the one that keeps the lowest share counts."""
@@ -116,7 +116,7 @@ def choose_strength(
         trials[strength] = budget.trial(fit(replace(job, effort=effort), strength))
 
     def is_affordable(strength: float) -> bool:
-        """Within the budget, or at least shown to lose less than strength 0, the fallback."""
+        """Whether it is within the budget, or clearly loses less than strength 0."""
         trial = trials[strength]
         beats_the_weakest = trial.lowest > trials[0].score and not trial.loses_a_class
         return trial.is_within_budget or beats_the_weakest

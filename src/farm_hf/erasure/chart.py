@@ -2,10 +2,8 @@
 
 import io
 import warnings
-from typing import Any
 
 import pandas as pd
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 
@@ -35,15 +33,12 @@ def tradeoff_chart(table: pd.DataFrame) -> Figure:
             xlim=(0, 104),
         )
         axes.set_title(name, parse_math=False)
-    plain_legend(axes, handles, [*names, "chance"], loc="center left", bbox_to_anchor=(1, 0.5))
-    return figure
-
-
-def plain_legend(axes: Axes, handles: list, names: list[str], **options: Any) -> None:
-    """Add a legend whose names stay text: no mathematics for `$`, and `_x` is not dropped."""
-    legend = axes.legend(handles, ["-"] * len(names), frameon=False, **options)
-    for text, name in zip(legend.get_texts(), names, strict=True):
+    # The names are set afterwards, so that `$` starts no mathematics and `_x` is not dropped.
+    blank = ["-"] * len(handles)
+    legend = axes.legend(handles, blank, frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
+    for text, name in zip(legend.get_texts(), [*names, "chance"], strict=True):
         text.set(text=" ".join(name.split())[:40], parse_math=False, usetex=False)
+    return figure
 
 
 def png(figure: Figure) -> bytes:

@@ -25,7 +25,7 @@ from ..errors import InputError
 from ..report.report import AuditReport
 from .comparison import Comparison
 from .eraser import FaRMEraser
-from .job import read_kept
+from .inputs import read_kept
 from .reporting import eraser_facts, eraser_measures
 from .splits import SplitRows, fit_on_split
 
@@ -36,7 +36,7 @@ CODES = (16, 64)
 
 
 @dataclass(frozen=True)
-class Audited:
+class EraserAudit:
     """One eraser, fitted and audited."""
 
     name: str
@@ -112,7 +112,7 @@ def audit_erasers(
     rows: SplitRows,
     evidence_of: Callable[[Transform], Evidence],
     measures_of: Callable[[Transform], Sequence[Measure]] = lambda transform: (),
-) -> Iterator[Audited]:
+) -> Iterator[EraserAudit]:
     """Audit the original vectors, and then fit and audit each eraser in turn."""
     if ORIGINAL in erasers:
         raise InputError(
@@ -130,7 +130,7 @@ def audit_erasers(
             measures += eraser_measures(eraser)
         evidence = evidence_of(transform)
         report = evaluate(evidence, replace(facts, setup=facts.setup | {"method": name}), measures)
-        yield Audited(name, seconds, evidence, report)
+        yield EraserAudit(name, seconds, evidence, report)
 
 
 def _fit_any(unfitted: Any, rows: SplitRows) -> Any:

@@ -30,7 +30,8 @@ from .card import eraser_card, push_eraser, save_eraser
 from .disclosure import FEWEST_ROWS, without_copies
 from .fitting import Fitted, Method, linear_layers
 from .heads import allocate, load_head, new_head, run_head, run_to_codes
-from .job import Job, in_column_order, read_inputs
+from .inputs import in_column_order, read_inputs
+from .job import Job
 from .methods import build, has_strength, inputs_for, own_settings
 from .stream import Stream
 from .validation import FEWEST_LABELLED, LabelValidation, OwnScore, Scoring, Validation
@@ -292,6 +293,7 @@ class FaRMEraser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         )
 
     def _trial(self, job: Job, strength: float) -> Transform:
+        """Fit at `strength` from the job's seed, and leave the job's own generator untouched."""
         job = replace(job, generator=torch.Generator().manual_seed(job.generator.initial_seed()))
         fitted = self._method(strength).fit_isolated(job)
         head = new_head(fitted, job.vectors.shape[1], self.method, job.unit)
@@ -319,10 +321,10 @@ class FaRMEraser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             head.config.fit["exposes_rows"] = True
         else:
             drift.describe(head, sample)
-        self._describe()
+        self._set_fitted_attributes()
         head.model_card = eraser_card(head)
 
-    def _describe(self) -> None:
+    def _set_fitted_attributes(self) -> None:
         fit = self.head_.config.fit
         fit["unused"] = sorted(set(_SETTINGS) - set(own_settings(self.method)))
         self.history_: dict[str, list[float]] = fit.get("history", {})
@@ -406,7 +408,7 @@ class FaRMEraser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         eraser.head_, eraser.n_features_in_ = head, head.config.hidden_size
         if columns := head.config.fit.get("columns"):
             eraser.feature_names_in_ = np.array(columns, dtype=object)
-        eraser._describe()
+        eraser._set_fitted_attributes()
         return eraser
 
     def _vectors(self, X: Any, reset: bool) -> Vectors:

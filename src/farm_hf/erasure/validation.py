@@ -13,11 +13,12 @@ from ..auditing.evaluate import core_measure, measure_all
 from ..auditing.evidence import AuditSettings, Evidence
 from ..auditing.held_out import Transform
 from ..auditing.measures import task_score
-from ..auditing.observing import training_rows
+from ..auditing.observing import TrainingSet, training_rows
 from ..auditing.statistics.summary_gaps import summary_gaps
 from ..data.splits import Split, copies, linked
 from ..data.tasks import Task
 from ..data.tasks.data import Data
+from ..data.tasks.learners import LINEAR
 from ..errors import InputError
 from ..report.findings import Finding
 from .job import Job
@@ -101,7 +102,8 @@ class LabelValidation:
         return cls(left_out, x[train], task.take(train), data.take(is_left_out), seed, is_scored)
 
     def predict(self, transform: Transform) -> np.ndarray:
-        return self.train_task.predict(transform(self.train_x), transform(self.validation.inputs))
+        training = TrainingSet(self.train_task, [transform(self.train_x)])
+        return training.predict([transform(self.validation.inputs)], LINEAR)[0]
 
     @cached_property
     def _original(self) -> np.ndarray:
@@ -118,9 +120,10 @@ class LabelValidation:
         return any(c.figure and c.figure.low > max_loss + c.allowance for c in checks)
 
     def is_less_fair(self, predictions: np.ndarray, other: np.ndarray) -> bool:
-        """Whether any gap is wider than under `other`, unless those are fair only as guesses are.
+        """Whether any gap is wider for `predictions` than for the `other` predictions.
 
-        Attributes are taken singly, since an eraser is not fitted for their intersections.
+        If those are no better than guessing, they set no standard. Attributes are taken singly,
+        since an eraser is not fitted for their intersections.
         """
         skill = self._findings("skill", self.validation.answered(other))
         if any(finding.grade == "harm" for finding in skill):

@@ -33,8 +33,8 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class _Guesses:
-    """What the probes made of one view. `small` is empty unless some groups are not in `main`."""
+class _ProbeOutputs:
+    """The probes' outputs for one view. `small` is empty if `main` has all the groups."""
 
     code: MDL | None
     main: Posteriors
@@ -57,39 +57,34 @@ def read_attribute_back(
     """
     main, codes = _large_groups(every), None if labels is None else labels.codes
     strata = {} if codes is None else _strata(main, codes)
-    guessed = [_guess(x, every, main, list(strata.values()), probes, distinct) for x in views]
+    outputs = [_run_probes(x, every, main, list(strata.values()), probes, distinct) for x in views]
     alpha = false_alarms / (1 + bool(strata) + (len(every.attribute.groups) > 2))
-    overall = main.scored([each.main for each in guessed], alpha)
-    sides: list[dict[str, Any]] = [{"mdl": each.code} for each in guessed]
-    change, posteriors = {}, [each.main for each in guessed]
+    overall = main.scored([each.main for each in outputs], alpha)
+    sides: list[dict[str, Any]] = [{"mdl": each.code} for each in outputs]
+    change, posteriors = {}, [each.main for each in outputs]
     if strata and labels is not None:
-        within = _within_labels(main, strata, labels, guessed, alpha)
-        posteriors = [each.main | _per_label(main, strata, each.by_label) for each in guessed]
+        within = _within_labels(main, strata, labels, outputs, alpha)
+        posteriors = [each.main | _per_label(main, strata, each.by_label) for each in outputs]
         if any(_hidden_by_label(*pair) for pair in zip(overall, within, strict=True)):
             overall = list(map(with_labels_known, overall, within))
         change["within_labels"] = paired_change(within)
         for side, scored in zip(sides, within, strict=True):
             side["within_labels"] = scored.leakage
     change["balanced_accuracy"] = paired_change(overall)
-    for side, scored, each in zip(sides, overall, guessed, strict=True):
+    for side, scored, each in zip(sides, overall, outputs, strict=True):
         groups = _against_rest(every, main, each, alpha, codes)
         side["leakage"] = replace(scored.leakage, against_rest=groups or None)
-    return Reading(
-        main,
-        posteriors,
-        sides,
-        {name: each for name, each in change.items() if each},
-    )
+    return Reading(main, posteriors, sides, {name: each for name, each in change.items() if each})
 
 
-def _guess(
+def _run_probes(
     x: np.ndarray,
     every: Probing,
     main: Probing,
     strata: list[Probing],
     probes: dict[str, Probe],
     distinct: np.ndarray | None,
-) -> _Guesses:
+) -> _ProbeOutputs:
     quick = quick_probes(probes)
     coding: dict[str, Any] = {}
     if distinct is not None:
@@ -100,19 +95,19 @@ def _guess(
     coded, of_main, of_small, *of_labels = run_all(
         [coding, main.jobs(x, probes), small, *in_labels]
     )
-    return _Guesses(coded.get("mdl"), of_main, of_small, of_labels)
+    return _ProbeOutputs(coded.get("mdl"), of_main, of_small, of_labels)
 
 
 def _within_labels(
     main: Probing,
     strata: dict[int, Probing],
     labels: Attribute,
-    guessed: list[_Guesses],
+    outputs: list[_ProbeOutputs],
     alpha: float,
 ) -> list[Scored]:
     rows = np.concatenate([each.test for each in strata.values()])
     probing = replace(main, test=rows)
-    runs = [_within(main, strata, each.main, each.by_label) for each in guessed]
+    runs = [_within(main, strata, each.main, each.by_label) for each in outputs]
     pooled = probing.scored(runs, alpha, labels.codes[rows])
     if len(strata) == 1:
         return pooled
@@ -126,11 +121,11 @@ def _within_labels(
 
 
 def _against_rest(
-    every: Probing, main: Probing, guessed: _Guesses, alpha: float, labels: np.ndarray | None
+    every: Probing, main: Probing, outputs: _ProbeOutputs, alpha: float, labels: np.ndarray | None
 ) -> dict[str, GroupLeakage]:
-    groups = every.against_rest(guessed.small, alpha / 2, labels) if guessed.small else {}
+    groups = every.against_rest(outputs.small, alpha / 2, labels) if outputs.small else {}
     if len(main.attribute.groups) > 2:
-        groups |= main.against_rest(guessed.main, alpha / (1 + bool(guessed.small)), labels)
+        groups |= main.against_rest(outputs.main, alpha / (1 + bool(outputs.small)), labels)
     return groups
 
 
@@ -157,6 +152,12 @@ def _strata(main: Probing, labels: np.ndarray) -> dict[int, Probing]:
     return dict(sorted(found.items(), key=lambda item: -len(item[1].test)))
 
 
+def _places(main: Probing, stratum: Probing) -> tuple[np.ndarray, list[int]]:
+    """The positions of a stratum's test rows and groups among those of `main`."""
+    groups = [main.attribute.groups.index(group) for group in stratum.attribute.groups]
+    return np.flatnonzero(np.isin(main.test, stratum.test)), groups
+
+
 def _within(
     main: Probing, strata: dict[int, Probing], overall: Posteriors, own: list[Posteriors]
 ) -> Posteriors:
@@ -164,12 +165,10 @@ def _within(
 
     They are the overall probes' scores, centred, and those of probes fitted on the stratum alone.
     """
-    place = np.zeros(len(main.clusters), dtype=int)
-    place[main.test] = np.arange(len(main.test))
     parts: dict[str, list[np.ndarray]] = {}
     for i, stratum in enumerate(strata.values()):
-        groups = [main.attribute.groups.index(group) for group in stratum.attribute.groups]
-        scores = {name: logp[place[stratum.test]][:, groups] for name, logp in overall.items()}
+        rows, groups = _places(main, stratum)
+        scores = {name: logp[rows][:, groups] for name, logp in overall.items()}
         scores = {name: each - each.mean(0) for name, each in scores.items()}
         fitted_here = own[i] if i < len(own) else scores
         scores |= {f"{name}_per_label": fitted_here[name] for name in own[0]}
@@ -182,13 +181,11 @@ def _within(
 
 def _per_label(main: Probing, strata: dict[int, Probing], own: list[Posteriors]) -> Posteriors:
     """The scores of each test row by the probes that were fitted on its stratum, or 0."""
-    place = np.zeros(len(main.clusters), dtype=int)
-    place[main.test] = np.arange(len(main.test))
     tables = {name: np.zeros((len(main.test), len(main.attribute.groups))) for name in own[0]}
     for stratum, scores in zip(strata.values(), own, strict=False):
-        groups = [main.attribute.groups.index(group) for group in stratum.attribute.groups]
+        rows, groups = _places(main, stratum)
         for name, logp in scores.items():
-            tables[name][np.ix_(place[stratum.test], groups)] = logp - logp.mean(1, keepdims=True)
+            tables[name][np.ix_(rows, groups)] = logp - logp.mean(1, keepdims=True)
     return {f"{name}_per_label": table for name, table in tables.items()}
 
 

@@ -50,10 +50,8 @@ class ProbeRows:
 
     def jobs(self, x: np.ndarray, probes: dict[str, Probe]) -> dict[str, Callable[[], np.ndarray]]:
         limits = {name: min(len(self.train), probe.most_rows) for name, probe in probes.items()}
-        prepared, k = (
-            {n: self._features(x, n) for n in set(limits.values())},
-            len(self.attribute.groups),
-        )
+        prepared = {n: self._features(x, n) for n in set(limits.values())}
+        k = len(self.attribute.groups)
         return {
             name: partial(run_probe, probes[name], *prepared[n], k, self.seed)
             for name, n in limits.items()

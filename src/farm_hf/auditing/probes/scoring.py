@@ -53,16 +53,9 @@ class Probing(ProbeRows):
 
         A stratum's guesses must be among its own groups. `alpha` is the rate of false alarms.
         """
-        y, k, clusters = (
-            self.attribute.codes[self.test],
-            len(self.attribute.groups),
-            self.clusters[self.test],
-        )
-        where = (
-            np.zeros(len(y), dtype=int)
-            if strata is None
-            else np.unique(strata, return_inverse=True)[1]
-        )
+        y, clusters = self.attribute.codes[self.test], self.clusters[self.test]
+        k, counts = len(self.attribute.groups), self.attribute.counts
+        where = np.unique(np.zeros(len(y)) if strata is None else strata, return_inverse=True)[1]
         sizes = np.bincount(where * k + y, minlength=(where.max() + 1) * k).reshape(-1, k)
         # A stratum counts by how precisely it can be measured, and within it each group the same.
         present = (sizes > 0).sum(1, keepdims=True)
@@ -84,19 +77,15 @@ class Probing(ProbeRows):
             y, clusters, None if strata is None else where, np.random.default_rng(self.seed)
         ):
             cells = where * k + shuffled
-            counts = np.bincount(cells, minlength=sizes.size)
-            hits = (weights / counts.clip(1))[cells] @ (guesses == shuffled[:, None])
-            by_shuffling.append(hits + chance * weights[counts == 0].sum())
+            in_cell = np.bincount(cells, minlength=sizes.size)
+            hits = (weights / in_cell.clip(1))[cells] @ (guesses == shuffled[:, None])
+            by_shuffling.append(hits + chance * weights[in_cell == 0].sum())
         thresholds = [
             permutation_threshold(part.max(1), alpha)
             for part in np.split(np.array(by_shuffling), len(runs), 1)
         ]
         # Within a stratum, what it says of the group is already known.
-        priors = np.log(
-            self._shares(where)
-            if strata is not None
-            else self.attribute.counts / self.attribute.counts.sum()
-        )
+        priors = np.log(counts / counts.sum() if strata is None else self._shares(where))
         majority = float(sizes.max(1).sum() / len(y))
         return [
             Scored(

@@ -112,7 +112,7 @@ def _totals(
 
 
 def _keys(names: Iterable[str]) -> list[str]:
-    """What batches' spellings of one group share. True is 1, unless this batch has both."""
+    """Keys under which batches' spellings of a group match. True is 1, unless a batch has both."""
     keys = [group_key(name) for name in names]
     as_number = {word: number for word, number in _AS_NUMBER.items() if number not in keys}
     return [as_number.get(key, key) for key in keys]
@@ -123,7 +123,7 @@ def _groups(cells: Cells) -> list[str]:
 
 
 def _large_groups(cells: Cells) -> Cells:
-    """The cells of groups whose mean is no single row's; none, unless there are two such groups."""
+    """The cells of the groups with enough distinct rows, or none if there are not two of those."""
     sizes = dict.fromkeys(_groups(cells), 0)
     for (_, group), total in cells.items():
         sizes[group] += total[_DISTINCT]

@@ -91,6 +91,10 @@ class FittingRows:
             exposes_rows=sums.exposes_rows or not large,
         )
 
+    def unexpected(self) -> Tensor:
+        """Each row's memberships of all groups, less those that its label leads one to expect."""
+        return torch.cat([g - expected(g, self.labels, self.weights) for g in self.groups], 1)
+
     def cell_size(self) -> float:
         """The mean number of rows in the cells of a label and a group that have any."""
         known = [
@@ -99,7 +103,8 @@ class FittingRows:
         return min(len(cells) / max(1, len(cells.unique())) for cells in known)
 
     def sampling_weights(self) -> Tensor:
-        """How often to draw each row. Favouring a group where it is rare hides 4 points of it."""
+        """How often to draw each row: more often if its group is rare among its label's rows."""
+        # This takes 4 points off what a probe reads of such a group.
         weights = self.weights
         for table in self.groups:
             shares = expected(table, self.labels, self.weights).clamp(min=0.01)

@@ -8,7 +8,7 @@ from sklearn.linear_model import RidgeCV
 from sklearn.utils.extmath import randomized_svd
 from torch import Tensor
 
-from ..rows import FittingRows, expected
+from ..rows import FittingRows
 
 # With more directions, the rule balances the fitting rows' noise and not the groups.
 _RANK = 64
@@ -32,8 +32,7 @@ def clear_differences(rows: FittingRows) -> Tensor:
 
     In narrow vectors the others would take much of the meaning, and balancing sees to them.
     """
-    unexpected = torch.cat([g - expected(g, rows.labels, rows.weights) for g in rows.groups], 1)
-    contrasts = torch.linalg.svd(unexpected.cpu() * rows.weights.cpu()[:, None], False)
+    contrasts = torch.linalg.svd(rows.unexpected().cpu() * rows.weights.cpu()[:, None], False)
     independent = contrasts.U[:, 1e-3 * contrasts.S[0] < contrasts.S]
     x = rows.x.cpu()
     _, sizes, directions = torch.linalg.svd((independent.T @ x).double() @ rows.between.T, False)

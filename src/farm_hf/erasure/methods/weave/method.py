@@ -19,7 +19,7 @@ from ...fitting import Fitted, Method, minimise
 from ...job import Job
 from ..linear import require_variance_left
 from ..rows import FittingRows, expected
-from .directions import main_directions
+from .directions import Moments
 from .neighbours import neighbour_terms
 from .network import Network
 
@@ -51,28 +51,29 @@ class Weave(Method):
     learning_rate: float = 5e-3
 
     def fit(self, job: Job) -> Fitted:
-        rows = FittingRows.of(job)
-        require_variance_left(job, rows.between)
-        x, axes = rows.x[distinct_rows(rows.copies)], main_directions(rows, self.strength)
+        rows, moments = job.once(_prepare)
+        x, axes = rows.x[distinct_rows(rows.copies)], moments.main_directions(self.strength)
         noise = _noise_like(x, job.generator)
         network = Network(x, noise, axes, job.unit, self.strength)
         fitted = network.as_layers(rows.mean, rows.scale, self._train(job, network, rows, noise))
         return replace(fitted, exposes_rows=rows.exposes_rows)
 
+    def _batches(self, job: Job, rows: int) -> tuple[int, int]:
+        """The size of a batch, and the number of steps."""
+        usual = int(np.clip(rows // _BATCHES_IN_EPOCH, _BATCH // 2, _BATCH)) if job.task else _BATCH
+        size = min(rows, max(self.batch_size or usual, 2))
+        if self.epochs:
+            steps = self.epochs * math.ceil(rows / size)
+        else:
+            fewest = min(_FEWEST_STEPS, 20 + rows // 2)
+            steps = int(np.clip(_EPOCHS * rows / size, fewest, _MOST_STEPS))
+        return size, math.ceil(job.effort * steps)
+
     def _train(
         self, job: Job, network: Network, rows: FittingRows, noise: Tensor
     ) -> dict[str, list[float]]:
-        x, groups, n, random, chances = (
-            rows.x,
-            rows.groups,
-            len(rows.x),
-            job.generator,
-            rows.sampling_weights(),
-        )
-        usual = int(np.clip(n // _BATCHES_IN_EPOCH, _BATCH // 2, _BATCH)) if job.task else _BATCH
-        size = min(n, max(self.batch_size or usual, 2))
-        steps = int(np.clip(_EPOCHS * n / size, min(_FEWEST_STEPS, 20 + n // 2), _MOST_STEPS))
-        steps = math.ceil(job.effort * (self.epochs * -(-n // size) if self.epochs else steps))
+        x, groups, random, chances = rows.x, rows.groups, job.generator, rows.sampling_weights()
+        size, steps = self._batches(job, len(x))
         weight = self.strength * partition_weight(self.partition, len(groups))
         weight *= min(1, rows.cell_size() / _FULL_CELL) if job.task else 1
         # Whole groups go as codes, which cost the gap one matrix for all of them.
@@ -87,10 +88,8 @@ class Weave(Method):
             picks = torch.randint(len(noise), (min(size, _ANCHORS),), generator=random)
             anchors = 0.7 * batch[:_ANCHORS] + noise[picks]
             moved, start = network(torch.cat([batch, anchors]), job.half)
-            z, drift = (
-                moved[:size],
-                functional.normalize(moved[size:]) - functional.normalize(start[size:]),
-            )
+            z = moved[:size]
+            drift = functional.normalize(moved[size:]) - functional.normalize(start[size:])
             position = (z - start[:size]).square().sum(1).mean() + drift.square().sum(1).mean()
             implied = torch.cat([expected(table, labels) for table in tables], 1)
             mixing, neighbours = neighbour_terms(z, batch, torch.cat(tables, 1), implied, job.half)
@@ -118,6 +117,13 @@ class Weave(Method):
         )
         schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: 1 - step / steps)
         return minimise(job, optimiser, range(steps), steps, terms, -(-steps // 50), schedule)
+
+
+def _prepare(job: Job) -> tuple[FittingRows, Moments]:
+    """The steps that are the same at every strength."""
+    rows = FittingRows.of(job)
+    require_variance_left(job, rows.between)
+    return rows, Moments.of(rows)
 
 
 def _noise_like(x: Tensor, generator: torch.Generator) -> Tensor:
