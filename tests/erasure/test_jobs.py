@@ -218,7 +218,7 @@ def test_the_demo_shows_a_classifier_that_stops_leaning(cli):
         )
         assert before > 0.2 and after < before / 3 and report.headline in printed
     assert "synthetic" in printed and "a male nurse" in printed and "rows from" not in printed
-    assert printed.endswith(str(Path("out/classifier/report.html")))
+    assert f"Open {Path('out/classifier/report.html')}" in printed
 
     decided = dict(re.findall(r"((?:She|He) [\w ]+\.) (\w+)", printed))
     assert decided["He gives injections at night."] == "nurse"
