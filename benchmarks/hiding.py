@@ -147,16 +147,14 @@ def _fitted(fit: Callable, job: Job, seed: int) -> tuple[Transform, dict[str, fl
 def _audited(fit: Callable, job: Job, seed: int) -> dict[str, Any]:
     """With a kept label, every leakage is within labels."""
     (transform, figures), held, is_kept = _fitted(fit, job, seed), job.held, job.kept is not None
-    # Given predictions spare the audit its own models of the task.
-    labels = {"labels": job.kept[held], "predictions": job.kept[held]} if is_kept else {}
     report = audit(
         transform(job.x[held]),
         {"group": job.groups[held]},
+        job.kept[held] if is_kept else None,
         original=job.x[held],
         split_by=job.clusters[held],
         keep=is_kept,
         random_state=seed,
-        **labels,
     )
     found = report.attributes["group"].after
     leak = found.within_labels if is_kept else found.leakage
@@ -165,7 +163,7 @@ def _audited(fit: Callable, job: Job, seed: int) -> dict[str, Any]:
         "majority": leak.majority_rate,
         "bound": found.bound_within_labels if is_kept else found.bound,
         "pooled": found.pooled["ten_rows"].balanced_accuracy,
-        "matched": max(report.matching.by_similarity or 0, report.matching.by_learned_map),
+        "matched": report.matching.share,
     }
 
 

@@ -6,7 +6,7 @@ import torch
 from scipy.linalg import null_space
 
 from farm_hf import FaRMEraser
-from farm_hf.erasure.methods.weave.directions import Moments
+from farm_hf.erasure.methods.weave.directions import Covariances
 from farm_hf.erasure.spectra import Scatter, main_axes
 
 pytestmark = pytest.mark.filterwarnings("ignore::farm_hf.FaRMWarning")
@@ -27,13 +27,13 @@ def test_axes_and_variances_equal_the_plain_formulas(x):
 
 
 def test_weave_keeps_the_directions_that_it_would_at_full_width(monkeypatch):
-    found, in_span = [], Moments.of
+    found, in_span = [], Covariances.of
 
     def both_ways(rows):
-        found.extend(of(rows).main_directions(4) for of in (in_span, Moments.at_full_width))
+        found.extend(of(rows).main_directions(4) for of in (in_span, Covariances.at_full_width))
         return in_span(rows)
 
-    monkeypatch.setattr(Moments, "of", both_ways)
+    monkeypatch.setattr(Covariances, "of", both_ways)
     FaRMEraser(strength=4, epochs=1, random_state=0).fit(X, G, keep=Y)
     torch.testing.assert_close(*(axes @ axes.T for axes in found), atol=1e-4, rtol=0)
 

@@ -81,7 +81,7 @@ def _table_rows(method: str, report: AuditReport, within_labels: bool) -> list[d
         if bound := (found.after.bound_within_labels if within_labels else found.after.bound):
             row["bound"] = bound
         if report.matching:
-            row["matched"] = max(report.matching.by_similarity or 0, report.matching.by_learned_map)
+            row["matched"] = report.matching.share
         if task.task_after:
             row[f"task_{task.task_metric}"] = task.task_after.value
         if found.after.fairness and "tpr_gap_rms" in found.after.fairness.gaps:

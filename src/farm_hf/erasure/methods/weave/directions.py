@@ -16,7 +16,7 @@ _SPREAD_WEIGHT = 6.0
 
 
 @dataclass(frozen=True)
-class Moments:
+class Covariances:
     """The rows' second moments, from which the directions for any strength are chosen.
 
     Attributes:
@@ -39,7 +39,7 @@ class Moments:
     span: Tensor | None = None
 
     @classmethod
-    def of(cls, rows: FittingRows) -> "Moments":
+    def of(cls, rows: FittingRows) -> "Covariances":
         if len(rows.x) >= rows.x.shape[1]:
             return cls.at_full_width(rows)
         # Few rows span few directions, and the choice among those needs no d × d matrix.
@@ -48,7 +48,7 @@ class Moments:
         return replace(cls.at_full_width(narrow), span=span.to(rows.x))
 
     @classmethod
-    def at_full_width(cls, rows: FittingRows) -> "Moments":
+    def at_full_width(cls, rows: FittingRows) -> "Covariances":
         x, unexpected = rows.x, rows.unexpected()
         projection = torch.eye(x.shape[1]).double() - rows.between.T @ rows.between
         kept = projection @ _moment(x, rows.weights) @ projection

@@ -19,7 +19,7 @@ from ...fitting import Fitted, Method, minimise
 from ...job import Job
 from ..linear import require_variance_left
 from ..rows import FittingRows, expected
-from .directions import Moments
+from .directions import Covariances
 from .neighbours import neighbour_terms
 from .network import Network
 
@@ -51,8 +51,8 @@ class Weave(Method):
     learning_rate: float = 5e-3
 
     def fit(self, job: Job) -> Fitted:
-        rows, moments = job.once(_prepare)
-        x, axes = rows.x[distinct_rows(rows.copies)], moments.main_directions(self.strength)
+        rows, covariances = job.once(_prepare)
+        x, axes = rows.x[distinct_rows(rows.copies)], covariances.main_directions(self.strength)
         noise = _noise_like(x, job.generator)
         network = Network(x, noise, axes, job.unit, self.strength)
         fitted = network.as_layers(rows.mean, rows.scale, self._train(job, network, rows, noise))
@@ -119,11 +119,11 @@ class Weave(Method):
         return minimise(job, optimiser, range(steps), steps, terms, -(-steps // 50), schedule)
 
 
-def _prepare(job: Job) -> tuple[FittingRows, Moments]:
+def _prepare(job: Job) -> tuple[FittingRows, Covariances]:
     """The steps that are the same at every strength."""
     rows = FittingRows.of(job)
     require_variance_left(job, rows.between)
-    return rows, Moments.of(rows)
+    return rows, Covariances.of(rows)
 
 
 def _noise_like(x: Tensor, generator: torch.Generator) -> Tensor:
