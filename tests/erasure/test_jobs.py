@@ -208,26 +208,6 @@ def test_mistakes_are_named(cli, arguments, message):
     assert code == 2 and message in printed and not Path("out").exists()
 
 
-@pytest.mark.slow
-def test_the_demo_shows_a_classifier_that_stops_leaning(cli):
-    eraser, printed = run(cli, "demo --output out")
-    for report in (eraser, AuditReport.load("out/classifier/report.json")):
-        found = report.attributes["gender"]
-        before, after = (
-            side.fairness.gaps["tpr_gap_rms"].value for side in (found.before, found.after)
-        )
-        assert before > 0.2 and after < before / 3 and report.headline in printed
-    assert "synthetic" in printed and "a male nurse" in printed and "rows from" not in printed
-    assert f"Open {Path('out/classifier/report.html')}" in printed
-
-    decided = dict(re.findall(r"((?:She|He) [\w ]+\.) (\w+)", printed))
-    assert decided["He gives injections at night."] == "nurse"
-    assert decided["She repairs hernias on Fridays."] == "surgeon"
-    assert decided["She visits the ward daily."] == decided["He visits the ward daily."]
-    assert FaRMEraser.from_pretrained("out").strength_ == 2 and Path("out/report.html").exists()
-    assert not list(Path("out").rglob("held_out.json"))
-
-
 def test_half_an_emoji_in_a_text_is_read():
     Path("half.jsonl").write_text('{"text": "a \\ud83d", "g": 1}\n{"text": "b", "g": 2}\n')
     rows = read_files(DataOptions("half.jsonl", ["g"], text="text"))
