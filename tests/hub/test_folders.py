@@ -17,7 +17,7 @@ from farm_hf import FaRMEraser, FaRMWarning, InputError, audit, audit_search
 from farm_hf.cli.files.erasers import encoder_of
 from farm_hf.cli.requests import EncoderOptions
 from farm_hf.erasure.with_encoder import with_encoder
-from farm_hf.hub.cards import model_card
+from farm_hf.hub.cards import CardKind, model_card
 from farm_hf.running.encoder import Encoder
 
 from ..local_hub import local_hub
@@ -193,21 +193,26 @@ def test_a_path_never_becomes_the_base_model(make_source, fit, name):
         assert ModelCard(card(folder)).data.base_model is None and "/mine" not in card(folder)
 
 
+CLASSIFIER = CardKind("classifier", "training/templates/classifier.md.jinja")
+
+
 def test_the_model_index_has_what_the_hub_requires(report):
-    facts = {"attributes": ["gender", "age"], "settings": {}, "remote_code": False}
-    data = ModelCard(model_card("classifier", base_model="org/bert", report=report, **facts)).data
+    facts = {"attributes": ["gender", "age"], "settings": {}, "remote_code": False, "adapter": None}
+    data = ModelCard(model_card(CLASSIFIER, base_model="org/bert", report=report, **facts)).data
     (result,) = data.to_dict()["model-index"][0]["results"]
     assert data.base_model == "org/bert" and result["task"]["type"] == data.pipeline_tag
     assert {"type", "name"} <= set(result["dataset"])
     keys = [(metric["type"], metric.get("config")) for metric in result["metrics"]]
-    assert len(set(keys)) == len(keys) and ("demographic_parity", "age") in keys
+    assert len(set(keys)) == len(keys) and ("demographic_parity", "gender") in keys
     assert all(type(metric["value"]) is float for metric in result["metrics"])
 
 
 def test_a_card_quotes_a_search(blobs):
     x, groups = blobs[0][:200], blobs[1][:200]
     report = audit_search(x[:20] + 1, x, {"gender": groups}, relevant=range(20))
-    text = model_card("classifier", attributes=[], settings={}, report=report, remote_code=False)
+    text = model_card(
+        CLASSIFIER, attributes=[], settings={}, report=report, remote_code=False, adapter=None
+    )
     found = {each.metric_type: each.metric_value for each in ModelCard(text).data.eval_results}
     assert found["ndcg_at_10"] == round(report.search.relevance["ndcg@10"].after.value, 4)
     assert found["skew_by_luck"] == round(report.search.exposure["gender"].luck, 4)

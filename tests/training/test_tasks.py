@@ -139,7 +139,7 @@ def test_tagging_english_against_the_stock_trainer(tmp_path, shared):
     stock = Trainer(model(), plain.args, train_dataset=train, **PADDING)
     stock.train()
     assert_same_weights(plain, stock, 1e-5)
-    fair = trained(tmp_path, model(), train, **options)
+    fair = trained(tmp_path, model(), train, farm_lambda=1, **options)
     before, after = (each.evaluate(test)["eval_task_accuracy"] for each in (plain, fair))
     assert after > max(0.7, before - 0.02)
     tokens = [(row["gender"] == "long", tag) for row in test for tag in row["labels"][1:-1]]

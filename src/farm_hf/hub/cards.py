@@ -124,7 +124,7 @@ def model_card(
     data = ModelCardData(
         library_name=library,
         pipeline_tag=task,
-        base_model=hub_name(base_model),
+        base_model=extra.pop("base_model", None) or hub_name(base_model),
         tags=list(
             dict.fromkeys(["farm-hf", "fairness", "concept-erasure", *extra.pop("tags", [])])
         ),

@@ -87,6 +87,7 @@ def _narrow_everywhere(
 
     found: list[Any] = [None]
     with gather_params_ctx(list(model.parameters())), Runner(model).running():  # under ZeRO 3
+        _keep_trainable(model)
         if accelerator.is_main_process:
             try:
                 with accelerator.autocast():
@@ -100,6 +101,13 @@ def _narrow_everywhere(
             for own, weight in zip(site.module(model).parameters(), weights, strict=True):
                 own.copy_(weight)
     return outcome.record
+
+
+def _keep_trainable(model: Any) -> None:
+    """On a CPU, bitsandbytes repacks a 4-bit layer for good if it runs outside training."""
+    for module in model.modules():
+        if type(module).__module__.startswith("bitsandbytes."):
+            module.train()
 
 
 def _narrowed(model: Any, args: FaRMTrainingArguments, loader: DataLoader) -> NarrowedTop:
