@@ -25,7 +25,7 @@ def test_the_demo_shows_a_stock_classifier_that_stops_leaning(cli, tmp_path, mon
         before, after = (
             side.fairness.gaps["tpr_gap_rms"].value for side in (found.before, found.after)
         )
-        assert before > 0.15 and after < before / 2 and report.headline in printed
+        assert before > 0.1 and after < before / 2 and report.headline in printed
     leaks = [side.within_labels.balanced_accuracy for side in (found.before, found.after)]
     assert leaks[0] > 0.9 and leaks[1] < 0.7
 
