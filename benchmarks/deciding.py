@@ -1,44 +1,53 @@
-"""Decisions that meet a stated gap: `FaRMClassifier` beside other ways to get them."""
+"""Decisions that meet a stated gap, beside other ways to get them."""
 
+import json
+import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
+from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from fairlearn.postprocessing import ThresholdOptimizer
-from fairlearn.reductions import EqualizedOdds, ExponentiatedGradient
 from scipy.special import expit
-from sklearn.base import clone
-from sklearn.cluster import KMeans
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_predict
 from sklearn.pipeline import Pipeline
+from transformers import AutoTokenizer
 
-from farm_hf import FaRMClassifier, FaRMEraser, tpr_gap
+from farm_hf import FaRMClassifier
 from farm_hf.data.groups import read_attributes
+from farm_hf.data.tasks import read_task
+from farm_hf.data.tasks.data import Data
+from farm_hf.decisions.criteria import Aim
 from farm_hf.decisions.estimators import linear_estimator
-from farm_hf.decisions.linear import fit_linear_rule
+from farm_hf.decisions.last_layer import Layer, Refit, refit_layer
 
-from . import data, keeping
+from . import data, every_layer, releases
 from .data import Split
 from .recipes import Run
-from .skewed_rows import biased, many_classes
+from .skewed_rows import many_classes
+from .top_layer import TOKENS
 
+# Each method's targets, from the weakest. The tables of single figures show the default.
+TARGETS, DEFAULT = (0.12, 0.08, 0.05, 0.02, 0.0), 0.02
+_GAPS = (8, 6, 5, 4, 3)
 COLUMNS = {
     "lost": ("accuracy lost", "%"),
-    "plain_gap": ("plain gap", "%"),
-    "landed": ("gap on new rows", "%"),
-    "landed_told": ("given the groups", "%"),
-    "furthest": ("furthest from the target", "%"),
-    "one_fit_s": ("one fit, s", ".2f"),
-    "fits": ("ours / one fit", ".1f"),
-    "solver_s": ("rule, s", ".1f"),
+    **{f"within_{gap}": (f"gap ≤ {gap}", "%") for gap in _GAPS},
+    "narrowest": ("smallest gap", "%"),
+    "at_narrowest": ("task there", "%"),
+    "one_fit_s": ("plain fit, s", ".3f"),
+    "layer_fits": ("last layer / plain", ".1f"),
+    "fits": ("FaRMClassifier / plain", ".1f"),
 }
-TARGET = 0.02
+FINE_TUNED = "dialect, fine-tuned"
 _ADULT_COLUMNS = (
     "age workclass weight education years marital occupation relationship race sex gain loss "
     "hours country income"
@@ -61,19 +70,64 @@ def adult(seed: int) -> Split:
     return data.split_of(frame, rows, ["sex"], "income", len(rows) // 2, 0).with_vectors(inputs)
 
 
-def topics(seed: int) -> Split:
-    """Twelve clusters of HappyDB's vectors are the classes. Each leans to one gender in the fit.
+@cache
+def texts(name: str) -> pd.DataFrame:
+    if name != "measuring_hate":
+        return data.table(name)
+    frame = pd.read_csv(data.DATA / "abuse" / f"{name}.csv.gz", keep_default_na=False)
+    return frame.sample(10_000, random_state=0)
 
-    A class has 160 rows of one gender and 40 of the other to fit on, and all other rows test.
-    """
-    frame, vectors = data.table("happydb"), data.minilm("happydb")
-    topic = data.cached("happydb-topics", lambda: KMeans(12, random_state=0).fit_predict(vectors))
-    frame = frame.assign(topic=topic)
-    order = frame[frame.gender.isin(["f", "m"])].sample(frac=1, random_state=seed)
-    is_usual = (order.gender == "f") == (order.topic % 2 == 0)
-    fits = order.groupby(["topic", "gender"]).cumcount() < np.where(is_usual, 160, 40)
-    rows = np.r_[order.index[fits], order.index[~fits]]
-    return data.split_of(frame, rows, ["gender"], "topic", fits.sum(), 0).with_vectors(vectors)
+
+def vectors(name: str) -> np.ndarray:
+    def encode() -> np.ndarray:
+        from sentence_transformers import SentenceTransformer
+
+        model = SentenceTransformer(data.MINILM).to(torch.bfloat16)
+        model.max_seq_length = 64
+        encoded = model.encode(texts(name).text.tolist(), batch_size=64, convert_to_tensor=True)
+        return encoded.float().cpu().numpy()
+
+    return data.cached(f"{name}-minilm-bfloat16", encode)
+
+
+def happydb(attribute: str, label: str, seed: int) -> Split:
+    split = data.skewed(texts("happydb"), seed, 0.8, [attribute], label)
+    return split.with_vectors(vectors("happydb"))
+
+
+def measuring_hate(seed: int) -> Split:
+    frame, rows = texts("measuring_hate"), np.random.default_rng(seed).permutation(10_000)
+    split = data.split_of(frame, rows, ["identity"], "label", 5_000, 0)
+    return split.with_vectors(vectors("measuring_hate"))
+
+
+def plainly_trained(seed: int) -> tuple[pd.DataFrame, np.ndarray, Layer]:
+    """The rows that a plain MiniLM was not trained on, its last layer's inputs, and that layer."""
+    frame = data.table("dialect").iloc[data.dialect(seed).rows[every_layer.TRAINING_ROWS :]]
+
+    def train() -> np.ndarray:
+        rows = every_layer.rows_of("dialect", seed)[0]
+        model = every_layer.trained(rows, every_layer.METHODS["plain"], seed).cpu()
+        tokenizer = AutoTokenizer.from_pretrained(data.MINILM)
+        tokens = tokenizer(frame.text.tolist(), truncation=True, max_length=TOKENS)
+        states = every_layer.outputs(model, frame.assign(input_ids=tokens["input_ids"]))[0]
+        x, last = model.bert.pooler(torch.tensor(states)[:, None]).detach(), model.classifier
+        return np.block(
+            [
+                [x.numpy(), np.ones((len(x), 1), "f")],
+                [last.weight.detach().numpy(), last.bias.detach().numpy()[:, None]],
+            ]
+        )
+
+    x, last = np.split(data.cached(f"dialect-plain-{seed}", train), [len(frame)])
+    return frame, x[:, :-1], Layer(last[:, :-1].T.astype(float), last[:, -1].astype(float))
+
+
+def fine_tuned(seed: int) -> Split:
+    """A seed draws 1,500 fitting rows for one of three models."""
+    frame, x, _ = plainly_trained(seed % 3)
+    rows = np.random.default_rng(seed).permutation(len(frame))
+    return data.split_of(frame, rows, ["dialect"], "flagged", 1_500, 0).with_vectors(x)
 
 
 def dozen_classes(seed: int) -> Split:
@@ -82,8 +136,15 @@ def dozen_classes(seed: int) -> Split:
     return Split(np.arange(len(x)), pd.DataFrame({"group": groups}), 1200, 0, labels, x)
 
 
-TASKS = {name: keeping.TASKS[name] for name in ("dialect", "social", "agency")}
-TASKS |= {"Adult": adult, "12 topics": topics, "12 classes": dozen_classes}
+TASKS = {
+    "dialect": lambda seed: data.dialect(seed).with_vectors(vectors("dialect")),
+    "social": partial(happydb, "parenthood", "social"),
+    "agency": partial(happydb, "gender", "agency"),
+    "measuring_hate": measuring_hate,
+    FINE_TUNED: fine_tuned,
+    "12 classes": dozen_classes,
+    "Adult": adult,
+}
 
 
 @dataclass(frozen=True)
@@ -98,11 +159,14 @@ class Trial:
         split = TASKS[self.task](self.seed)
         return replace(split, groups=pd.factorize(split.groups.iloc[:, 0], sort=True)[0])
 
+    @cached_property
+    def finished(self) -> Layer | None:
+        return plainly_trained(self.seed % 3)[2] if self.task == FINE_TUNED else None
+
     @property
-    def learning(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return tuple(
-            part[self.split.fit] for part in (self.split.x, self.split.labels, self.split.groups)
-        )
+    def learning(self) -> tuple[np.ndarray, ...]:
+        split = self.split
+        return tuple(part[split.fit] for part in (split.x, split.labels, split.groups))
 
     @property
     def new(self) -> np.ndarray:
@@ -113,27 +177,34 @@ class Trial:
         return self.split.groups[self.split.held]
 
     def estimator(self) -> Pipeline:
-        if self.task == "Adult":
-            return Pipeline([("trees", HistGradientBoostingClassifier(random_state=self.seed))])
-        return linear_estimator(self.split.x)
+        if self.task != "Adult":
+            return linear_estimator(self.split.x)
+        trees = HistGradientBoostingClassifier(
+            learning_rate=0.3, max_iter=25, random_state=self.seed
+        )
+        return Pipeline([("trees", trees)])
 
-    @property
-    def weight_name(self) -> str:
-        return f"{self.estimator().steps[-1][0]}__sample_weight"
+    def last_layer(self, target: float = DEFAULT) -> Refit:
+        x, y, groups = self.learning
+        rows = Data(
+            read_attributes(groups), np.arange(len(y)), np.ones(len(y)), read_task(y, []), x
+        )
+        return refit_layer(rows, Aim(target_gap=target), self.seed, self.finished)
 
-    def fit_ours(self, target_gap: float = TARGET) -> FaRMClassifier:
+    def classifier(self) -> FaRMClassifier:
         x, y, groups = self.learning
         wrapped = self.estimator() if self.task == "Adult" else None
-        model = FaRMClassifier(wrapped, target_gap=target_gap, random_state=self.seed)
-        return model.fit(x, y, sensitive_features=groups)
+        return FaRMClassifier(wrapped, random_state=self.seed).fit(x, y, sensitive_features=groups)
 
     @cached_property
-    def ours(self) -> FaRMClassifier:
-        return self.fit_ours()
+    def fitted_classifier(self) -> FaRMClassifier:
+        return self.classifier()
 
     @cached_property
-    def label_logits(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.logits(self.learning[1])
+    def label_logits(self) -> tuple[np.ndarray, ...]:
+        if self.finished is None:
+            return self.logits(self.learning[1])
+        return tuple(self.finished(x) @ [-1, 1] for x in (self.learning[0], self.new))
 
     def logits(self, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For the fitting rows out of fold, and for the new rows."""
@@ -141,157 +212,159 @@ class Trial:
         held_out = cross_val_predict(model, x, targets, cv=3, method="decision_function")
         return held_out, model.fit(x, targets).decision_function(self.new)
 
+    @cached_property
+    def plain(self) -> np.ndarray:
+        logits = self.label_logits[1]
+        return logits.argmax(1) if logits.ndim == 2 else (logits > 0).astype(int)
 
-def plain(trial: Trial) -> np.ndarray:
-    return trial.ours.estimator_.predict(trial.new)
+    def point(self, decisions: np.ndarray) -> list[float]:
+        """The accuracy, and the root mean square of the classes' gaps in recall."""
+        y = self.split.labels[self.split.held]
+        recalls = pd.Series(decisions == y).groupby([y, self.new_groups]).mean().unstack()
+        return [
+            float(np.mean(decisions == y)),
+            float(np.sqrt(np.mean((recalls[0] - recalls[1]) ** 2))),
+        ]
 
 
-def reweighted(trial: Trial) -> np.ndarray:
+# Each method yields its decisions at each of the targets, or its only ones.
+
+
+def reweighted(trial: Trial) -> Iterator[np.ndarray]:
     x, y, groups = trial.learning
-    table = pd.crosstab(y, groups).to_numpy()
+    table, model = pd.crosstab(y, groups).to_numpy(), trial.estimator()
     weights = (np.outer(table.sum(1), table.sum(0)) / table.sum() / table.clip(1))[y, groups]
-    return trial.estimator().fit(x, y, **{trial.weight_name: weights}).predict(trial.new)
+    yield model.fit(x, y, **{f"{model.steps[-1][0]}__sample_weight": weights}).predict(trial.new)
 
 
-def erased(trial: Trial) -> np.ndarray:
-    x, y, groups = trial.learning
-    eraser = FaRMEraser("linear").fit(x, sensitive_features=groups, keep=y)
-    return trial.estimator().fit(eraser.transform(x), y).predict(eraser.transform(trial.new))
-
-
-def by_oxonfair(trial: Trial) -> np.ndarray:
+def by_oxonfair(trial: Trial) -> Iterator[np.ndarray]:
     from oxonfair import DeepFairPredictor, group_metrics
 
     _, y, groups = trial.learning
     both = zip(trial.label_logits, trial.logits(groups), strict=True)
     held_out, new = (np.column_stack([label, expit(group)]) for label, group in both)
     predictor = DeepFairPredictor(y, held_out, groups, use_fast="hybrid")
-    predictor.fit(group_metrics.accuracy, group_metrics.equalized_odds, TARGET)
-    return np.asarray(predictor.predict(new))
+    for target in TARGETS:
+        objective = group_metrics.accuracy, group_metrics.equalized_odds, target
+        predictor.fit(*objective, recompute=target == TARGETS[0])
+        yield np.asarray(predictor.predict(new))
 
 
-def by_reduction(trial: Trial) -> np.ndarray:
-    """Its bound is on each group's distance from the overall rate, so it gets half the target."""
-    x, y, groups = trial.learning
-    odds = EqualizedOdds(difference_bound=TARGET / 2)
-    model = ExponentiatedGradient(trial.estimator(), odds, sample_weight_name=trial.weight_name)
-    return model.fit(x, y, sensitive_features=groups).predict(trial.new, random_state=trial.seed)
-
-
-def by_thresholds(trial: Trial) -> np.ndarray:
+def by_thresholds(trial: Trial) -> Iterator[np.ndarray]:
     _, y, groups = trial.learning
     held_out, new = (logits[:, None].astype(float) for logits in trial.label_logits)
     model = ThresholdOptimizer(estimator=LogisticRegression(), constraints="equalized_odds")
     model.fit(held_out, y, sensitive_features=groups)
-    return model.predict(new, sensitive_features=trial.new_groups, random_state=trial.seed)
+    yield model.predict(new, sensitive_features=trial.new_groups, random_state=trial.seed)
 
 
-METHODS: dict[str, Callable[[Trial], np.ndarray]] = {
-    "plain": plain,
-    "reweighted": reweighted,
-    "linear eraser": erased,
-    "FaRMClassifier": lambda trial: trial.ours.predict(trial.new),
-    "FaRMClassifier, target 3": lambda trial: trial.fit_ours(0.03).predict(trial.new),
-    "OxonFair": by_oxonfair,
-    "ExponentiatedGradient": by_reduction,
-    "FaRMClassifier, given groups": lambda trial: trial.ours.predict(
-        trial.new, sensitive_features=trial.new_groups
-    ),
-    "ThresholdOptimizer, given groups": by_thresholds,
-}
-_FOR_TWO_CLASSES = (by_oxonfair, by_reduction, by_thresholds)
+_RELEASED_RULE = """
+import json, sys, numpy as np
+from scipy.special import softmax
+from farm_hf.data.groups import read_attributes
+from farm_hf.decisions.linear import fit_linear_rule
+for path in sys.argv[2:]:
+    given, found = np.load(path), []
+    x, y, new, logits = given["x"], given["y"], given["new"], given.get("logits")
+    for target in json.loads(sys.argv[1]):
+        options = {"logits": logits, "target_gap": target, "seed": int(given["seed"])}
+        classes, groups = list(map(str, np.unique(y))), read_attributes(given["groups"])
+        rule = fit_linear_rule(x, y, groups, classes=classes, **options).rule
+        own = new @ rule.label_weight + rule.label_bias
+        shifts = softmax(new @ rule.joint_weight + rule.joint_bias, 1) @ rule.shifts
+        wave = rule.ripple[0] * np.sin(rule.ripple[1] * own)
+        found.append((softmax(own, 1) + wave + shifts).argmax(1).tolist())
+    print(json.dumps(found))
+"""
 
 
-def measure(trial: Trial, method: Callable[[Trial], np.ndarray]) -> dict[str, float]:
-    y, decisions = trial.split.labels[trial.split.held], method(trial)
-    accuracy = float(np.mean(decisions == y))
-    return {
-        "task": accuracy,
-        "tpr_gap_rms": tpr_gap(y, decisions, groups=trial.new_groups)["gap_rms"],
-        "lost": float(np.mean(plain(trial) == y)) - accuracy,
-    }
+def by_released_rule(trials: list[Trial]) -> list[list[list[int]]]:
+    """The decisions of the rule that the last release saved, for each trial and target."""
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [Path(folder, f"{trial.seed}.npz") for trial in trials]
+        for trial, path in zip(trials, paths, strict=True):
+            (x, y, groups), new, more = trial.learning, trial.new, {}
+            if trial.finished:
+                new, more = np.c_[new, trial.finished(new)], {"logits": trial.finished(x)}
+            np.savez(path, x=x, y=y, groups=groups, new=new, seed=trial.seed, **more)
+        checkout = releases.unpack(releases.LAST_RELEASE, Path(folder))
+        printed = releases.run_python(checkout, "-c", _RELEASED_RULE, json.dumps(TARGETS), *paths)
+    return list(map(json.loads, printed.splitlines()))
+
+
+def methods(task: str, trials: list[Trial]) -> dict[str, Callable[[Trial], Any]]:
+    found = {"plain": lambda trial: [trial.plain], "reweighted": reweighted}
+    if task == "Adult":
+        found["FaRMClassifier"] = lambda trial: [trial.fitted_classifier.predict(trial.new)]
+    else:
+        released = cache(partial(by_released_rule, trials))
+        found["new last layer"] = lambda trial: (
+            trial.last_layer(target).layer(trial.new).argmax(1) for target in TARGETS
+        )
+        found["LinearPost"] = lambda trial: np.array(released()[trials.index(trial)])
+    if task != "12 classes":
+        found |= {"OxonFair": by_oxonfair, "ThresholdOptimizer, given groups": by_thresholds}
+    if task != FINE_TUNED:
+        found["FaRMClassifier, given groups"] = lambda trial: [
+            trial.fitted_classifier.predict(trial.new, sensitive_features=trial.new_groups)
+        ]
+    return found
+
+
+def measure(trial: Trial, method: Callable[[Trial], Any]) -> dict[str, Any]:
+    curve = [trial.point(decisions) for decisions in (trial.plain, *method(trial))]
+    accuracy, gap = curve[1 + TARGETS.index(DEFAULT) * (len(curve) > 2)]
+    figures = {"task": accuracy, "tpr_gap_rms": gap, "lost": curve[0][0] - accuracy}
+    return figures | {"curve": np.round(curve, 5).tolist()}
+
+
+def along(curve: np.ndarray) -> dict[str, float]:
+    """The best accuracy within each gap, on straight lines between a curve's points."""
+    points = np.vstack([np.linspace(one, other, 200) for one, other in pairwise(curve)])
+    reached = {f"within_{gap}": points[points[:, 1] <= gap / 100, 0] for gap in _GAPS}
+    accuracy, gap = curve[curve[:, 1].argmin()].tolist()
+    figures = {name: float(found.max()) for name, found in reached.items() if len(found)}
+    return figures | {"narrowest": gap, "at_narrowest": accuracy}
 
 
 def deciding(run: Run) -> None:
+    """The fine-tuned models have few fitting rows, so they get three times the draws."""
     for task in TASKS:
-        for seed in run.seeds:
-            trial = Trial(task, seed)
-            for name, method in METHODS.items():
-                is_left_out = (task.startswith("12") and method in _FOR_TWO_CLASSES) or (
-                    method is by_reduction and seed not in run.seeds[:2]
+        count = len(run.seeds) * (3 if task == FINE_TUNED else 1)
+        trials = [Trial(task, run.seeds[0] + j) for j in range(count)]
+        for name, method in methods(task, trials).items():
+            key = {"data": task, "method": name}
+            records = [
+                run.store.once(
+                    "deciding", key | {"seed": trial.seed}, partial(measure, trial, method)
                 )
-                if not is_left_out:
-                    key = {"data": task, "method": name, "seed": seed}
-                    run.store.once("deciding", key, partial(measure, trial, method))
-
-
-def widest_gap(y: np.ndarray, decisions: np.ndarray, groups: np.ndarray, criterion: str) -> float:
-    among = {"tpr": [y == 1], "fpr": [y == 0], "parity": [y >= 0]}
-    among["equalized_odds"] = among["tpr"] + among["fpr"]
-    rates = (pd.Series(decisions[rows]).groupby(groups[rows]).mean() for rows in among[criterion])
-    return float(max(map(np.ptp, rates)))
-
-
-def decision_landing(run: Run) -> None:
-    """100,000 rows fit and a million test. In "uneven" rows one group is harder to classify."""
-
-    def land(blur: float, criterion: str, target: float) -> dict[str, float]:
-        found = []
-        for seed in run.seeds:
-            x, y, groups = biased(1_100_000, seed, blur=blur)
-            fit, new, groups = slice(100_000), slice(100_000, None), (groups == "b").astype(int)
-            model = FaRMClassifier(criterion=criterion, target_gap=target, random_state=seed)
-            model.fit(x[fit], y[fit], sensitive_features=groups[fit])
-            told = model.predict(x[new], sensitive_features=groups[new])
-            answers = model.estimator_.predict(x[new]), model.predict(x[new]), told
-            found.append([widest_gap(y[new], each, groups[new], criterion) for each in answers])
-        means = zip(("plain_gap", "landed", "landed_told"), np.mean(found, 0).tolist(), strict=True)
-        furthest = float(abs(np.array(found)[:, 1:] - target).max())
-        return {**dict(means), "furthest": furthest, "runs": len(found)}
-
-    cases = [("even", each, 0.02) for each in ("equalized_odds", "tpr", "fpr", "parity")]
-    cases += [("even", "equalized_odds", 0.05), ("uneven", "equalized_odds", 0.02)]
-    for rows, criterion, target in cases:
-        key = {"rows": rows, "criterion": criterion, "target_gap": target}
-        run.store.once(
-            "decision_landing", key, partial(land, 1.0 * (rows == "uneven"), criterion, target)
-        )
-
-
-def seconds(job: Callable[[], Any]) -> float:
-    """The median processor time of three runs."""
-    times = []
-    for _ in range(3):
-        start = time.process_time()
-        job()
-        times.append(time.process_time() - start)
-    return float(np.median(times))
+                for trial in trials
+            ]
+            curve = np.mean([record["figures"]["curve"] for record in records], axis=0)
+            if len(curve) > 2 and task != "Adult":
+                run.store.once("decision_curves", key, partial(along, curve))
 
 
 def decision_cost(run: Run) -> None:
-    def ratio(trial: Trial) -> dict[str, float]:
-        x, y, _ = trial.learning
-        one_fit = seconds(lambda: clone(trial.ours.estimator_).fit(x, y))
-        return {"one_fit_s": one_fit, "fits": seconds(trial.fit_ours) / one_fit}
+    """Median processor times of three runs, which take turns."""
+
+    def ratios(trial: Trial) -> dict[str, float]:
+        jobs = {"one_fit_s": partial(trial.estimator().fit, *trial.learning[:2])}
+        jobs |= {} if trial.task == "Adult" else {"layer_fits": trial.last_layer}
+        jobs |= {} if trial.finished else {"fits": trial.classifier}
+        times = pd.DataFrame(
+            {name: seconds(job) for name, job in jobs.items()} for _ in range(3)
+        ).median()
+        return (times / times.one_fit_s).to_dict() | {"one_fit_s": times.one_fit_s}
 
     for task in TASKS:
-        run.store.once("decision_cost", {"data": task}, partial(ratio, Trial(task, run.seeds[0])))
+        run.store.once("decision_cost", {"data": task}, partial(ratios, Trial(task, run.seeds[0])))
 
 
-def decision_solver(run: Run) -> None:
-    """All but the label's model: the groups' probe, the calibration and the whole curve."""
-
-    def solve() -> dict[str, float]:
-        x, y, groups = many_classes(200_000, 28, 4, run.seeds[0])
-        fit, new = slice(100_000), slice(100_000, None)
-        model = linear_estimator(x)
-        one_fit = seconds(partial(model.fit, x[fit], y[fit]))
-        given = {"classes": list(map(str, range(28))), "logits": model.decision_function(x[new])}
-        rule = partial(fit_linear_rule, x[new], y[new], read_attributes(groups[new]), **given)
-        return {"one_fit_s": one_fit, "solver_s": seconds(rule)}
-
-    run.store.once("decision_solver", {"data": "100,000 rows, 28 classes, 4 groups"}, solve)
+def seconds(job: Callable[[], Any]) -> float:
+    start = time.process_time()
+    job()
+    return time.process_time() - start
 
 
 RECIPES = {job.__name__: job for job in (deciding, decision_cost)}
-SYNTHETIC = {job.__name__: job for job in (decision_landing, decision_solver)}

@@ -15,7 +15,7 @@ from transformers import (
 )
 
 from farm_hf import FaRMTrainer
-from farm_hf.training.fitted import FittedRows
+from farm_hf.training.fitted import FittedRecord
 
 from .rewards.rewarding import trained_on
 from .tiny import (
@@ -83,7 +83,7 @@ def run(name, folder, batch, accumulation):
         "encoded": trainer.encode(rows).tolist(),
         "logged": [last[key] for key in ("loss", "task_loss", "rate_gap", "known_rows")]
         + [metrics["eval_tpr_gap"]],
-        "fitted": sorted(FittedRows.of(trainer.model).fingerprints),
+        "fitted": sorted(FittedRecord.of(trainer.model).fingerprints),
         "steps": trainer.state.global_step,
         "syncs": len(syncs),
     }

@@ -1,8 +1,14 @@
-"""Gaps as fairlearn counts them, and by the plain formula."""
+"""Gaps as fairlearn counts them, and by the plain formula, and a last layer for arrays."""
 
 import numpy as np
 import pandas as pd
 from fairlearn.metrics import MetricFrame, false_positive_rate, selection_rate, true_positive_rate
+
+from farm_hf.data.groups import read_attributes
+from farm_hf.data.tasks import read_task
+from farm_hf.data.tasks.data import Data
+from farm_hf.decisions.criteria import Aim
+from farm_hf.decisions.last_layer import refit_layer
 
 RATES = {
     "equalized_odds": (true_positive_rate, false_positive_rate),
@@ -42,3 +48,8 @@ def odds_gap(y, predictions, members, weights=None):
 
 def masks(groups):
     return [groups == group for group in np.unique(groups)]
+
+
+def refit(x, y, groups, target=0.02, finished=None):
+    data = Data(read_attributes(groups), np.arange(len(y)), np.ones(len(y)), read_task(y, []), x)
+    return refit_layer(data, Aim(target_gap=target), 0, finished)

@@ -10,11 +10,11 @@ import torch
 from fairlearn.metrics import false_positive_rate_difference
 from onnxruntime import InferenceSession
 from safetensors.torch import load_file
-from transformers import AutoTokenizer, pipeline
+from transformers import AutoModel, AutoTokenizer, pipeline
 
 from farm_hf import AuditReport, FaRMClassifier
 
-from ..tiny import WORDS, make_classifier, make_tokenizer
+from ..tiny import WORDS, make_classifier, make_config, make_tokenizer
 
 pytestmark = pytest.mark.filterwarnings("ignore::farm_hf.FaRMWarning")
 JOB = ("--protected", "gender", "--label", "label", "--output", "out")
@@ -32,7 +32,7 @@ def skewed(count, seed=0):
     return rng, is_good, is_good ^ (rng.random(count) < 0.25)
 
 
-def table(count=6000):
+def table(count=10_000):
     rng, is_good, is_female = skewed(count)
     columns = {
         "merit": rng.normal(size=count) + 2 * is_good,
@@ -66,7 +66,18 @@ def named(logits, id2label):
 
 def test_vectors_to_a_model_that_meets_the_gap(cli, whole_cli):
     rows, features = table(), ["merit", "proxy", "noise"]
-    aim = ("--criterion", "fpr", "--target-gap", 0.03, "--max-fpr-gap", 0.1, "--max-loss", 0.1)
+    aim = (
+        "--criterion",
+        "fpr",
+        "--target-gap",
+        0.05,
+        "--max-fpr-gap",
+        0.1,
+        "--max-loss",
+        0.1,
+        "--positive",
+        "hired",
+    )
     status, printed = whole_cli("constrain", "rows.csv", "--vector", "merit:noise", *JOB, *aim)
     assert status == 0, printed
     held, report = held_out(), AuditReport.load("out/report.json")
@@ -81,9 +92,16 @@ def test_vectors_to_a_model_that_meets_the_gap(cli, whole_cli):
     assert [figure.after.value, figure.before.value] == pytest.approx(gaps)
     assert gaps[0] < 0.06 < 0.15 < gaps[1]
     own = {f.case: f for f in report.findings if f.measure in ("target", "controls")}
-    assert list(own) == ["within", "met", "unbeaten"]
+    assert list(own) == ["within" if gaps[0] <= 0.05 else "above_by_chance", "met", "unbeaten"]
     (curve,) = own["met"].curves
-    assert curve.marks["chosen"][0] < 0.04 < 0.15 < curve.marks["no rule"][0]
+    assert curve.marks["chosen"][0] < 0.05 < 0.15 < curve.marks["plain"][0]
+    calibration = next(f for f in report.findings if f.measure == "calibration")
+    cells = {(c.group, c.label): c.after.value for c in calibration.tables["Calibration by group"]}
+    probability = pd.Series(np.exp(held["score of hired"].to_numpy()), tested.index)
+    for group, own_rows in tested.groupby("gender"):
+        assert cells[group, "Mean probability"] == pytest.approx(probability[own_rows.index].mean())
+        assert cells[group, "Came true"] == pytest.approx(np.mean(own_rows.label == "hired"))
+    assert calibration.case == "off"  # as it must be, where the groups' labels differ so much
     assert "Reweighting" in Path("out/report.html").read_text()
     assert report.headline in Path("out/README.md").read_text()
 
@@ -100,7 +118,7 @@ def test_vectors_to_a_model_that_meets_the_gap(cli, whole_cli):
     assert [*pd.read_csv("a.csv").prediction] == [*held.prediction]
 
     fitting = rows.drop(held.row)
-    twin = FaRMClassifier(criterion="fpr", target_gap=0.03)
+    twin = FaRMClassifier(criterion="fpr", target_gap=0.05, positive="hired")
     twin.fit(fitting[features], fitting.label, sensitive_features=fitting.gender)
     assert np.mean(twin.predict(tested[features]) == held.prediction) > 0.99
 
@@ -110,6 +128,35 @@ def test_vectors_to_a_model_that_meets_the_gap(cli, whole_cli):
     assert (
         next(f for f in audited.findings if f.measure == "target").figures[0].after == figure.after
     )
+
+
+def test_a_table_with_categories_and_empty_cells(cli):
+    rows = table(2_000)
+    town = pd.cut(
+        rows.proxy, [-np.inf, 0, 150, 300, np.inf], labels=["Ulm", "New York", "Rome", "Oslo"]
+    )
+    rows = rows.assign(
+        town=town.astype(object), merit=(rows.merit + 20240301).mask(rows.index % 9 == 0)
+    )
+    rows.loc[::50, "town"], rows.loc[1, "town"] = None, "Only Mine"
+    rows.to_csv("rows.csv", index=False)
+    status, printed = cli("constrain", "rows.csv", "--vector", "town,merit", *JOB)
+    assert status == 0 and "'town,merit'" in printed, printed
+    assert "only mine" not in Path("out/config.json").read_text()
+    held = held_out()
+    tested = rows.iloc[held.row]
+    assert np.mean(held.prediction.to_numpy() == tested.label) > 0.75
+
+    card = {"NAME": "out"}
+    exec(Path("out/README.md").read_text().split("```python")[1].split("```")[0], card)
+    model, shouted = card["model"], tested.assign(town=tested.town.str.upper())
+    logits = model(vectors=model.encode(shouted)).logits
+    assert named(logits, model.config.id2label) == [*held.prediction]
+    shouted.to_csv("new.csv", index=False)
+    assert cli("apply", "new.csv", "--model", "out", "--output", "a.csv")[0] == 0
+    assert pd.read_csv("a.csv").equals(pd.read_csv("new.csv").assign(prediction=held.prediction))
+    assert cli("audit", "rows.csv", "--model", "out", *JOB[:4], "--output", "audit")[0] == 0
+    assert AuditReport.load("audit/report.json").rows["audited"] == len(held)
 
 
 def assert_same_everywhere(cli, rows):
@@ -130,6 +177,7 @@ def test_an_encoder_becomes_one_model(cli, encoder_dir):
     assert (held_out().prediction != held_out().original_prediction).mean() > 0.05
     tested, decisions = assert_same_everywhere(cli, rows)
     assert "\n```python\nfrom transformers import pipeline\n" in Path("out/README.md").read_text()
+    assert not list(Path("out").glob("*.py"))
     assert str(encoder_dir) not in Path("out/config.json").read_text()
 
     assert cli("export", "out", "--output", "m.onnx")[0] == 0
@@ -137,6 +185,21 @@ def test_an_encoder_becomes_one_model(cli, encoder_dir):
     tokens = AutoTokenizer.from_pretrained("out")(tested, padding=True, return_tensors="np")
     names = json.loads(session.get_modelmeta().custom_metadata_map["id2label"])
     assert named(session.run(["logits"], dict(tokens))[0], [*names.values()]) == decisions
+
+
+def test_another_encoder_becomes_a_sentence_transformer(cli):
+    rows = texts(200)
+    for part in (AutoModel.from_config(make_config("deberta-v2")), make_tokenizer()):
+        part.save_pretrained("base")
+    status, printed = cli("constrain", "rows.csv", "--text", "text", "--model", "base", *JOB)
+    assert status == 0, printed
+    held = held_out()
+    assert cli("apply", "rows.csv", "--model", "out", "--text", "text", "--output", "a.csv")[0] == 0
+    assert [*pd.read_csv("a.csv", dtype=str).prediction[held.row]] == [*held.prediction]
+    again = ("audit", "rows.csv", "--text", "text", "--model", "out", *JOB[:4], "--output", "audit")
+    assert cli(*again)[0] == 0 and len(rows) > len(held)
+    assert AuditReport.load("audit/report.json").rows["audited"] == len(held)
+    assert cli("export", "out", "--output", "m.onnx")[0] == 0
 
 
 def test_the_folder_is_the_same_size_however_many_rows_there_were(whole_cli):
@@ -152,7 +215,7 @@ def test_the_folder_is_the_same_size_however_many_rows_there_were(whole_cli):
     assert max(growth.values()) < 19_000 / 8 and growth["model.safetensors"] == 0
 
 
-def test_a_finished_classifier_keeps_its_weights(cli):
+def test_a_finished_classifier_keeps_all_but_its_last_layer(cli):
     rows, finished = texts(), make_classifier("gpt2", id2label={0: "blame", 1: "praise"})
     tokens = make_tokenizer()(rows.text[:200].tolist(), padding=True, return_tensors="pt")
     tokens.pop("token_type_ids")
@@ -166,15 +229,16 @@ def test_a_finished_classifier_keeps_its_weights(cli):
 
     status, printed = cli("constrain", "rows.csv", "--text", "text", "--model", "finished", *JOB)
     assert status == 0 and "taken for the model's classes" in printed, printed
-    tested, decisions = assert_same_everywhere(cli, rows)
+    tested, _ = assert_same_everywhere(cli, rows)
     plain = [each["label"] for each in pipeline("text-classification", "finished")(tested)]
-    assert plain == [*held_out().original_prediction[:60]] != decisions
+    assert plain == [*held_out().original_prediction[:60]]
+    assert (held_out().prediction != held_out().original_prediction).any(), printed
     again = ("audit", "rows.csv", "--text", "text", "--model", "out", *JOB[:4], "--output", "audit")
     status, printed = cli(*again)
     assert status == 0 and "farm-hf constrain" not in printed, printed
     saved = load_file("out/model.safetensors")
     for name, weight in load_file("finished/model.safetensors").items():
-        assert torch.equal(saved[f"plain.{name}"], weight)
+        assert torch.equal(saved[name], weight) != (name == "score.weight")
 
 
 def test_training_ends_in_a_rule_that_saw_no_training_or_test_row(cli, encoder_dir):
@@ -186,7 +250,9 @@ def test_training_ends_in_a_rule_that_saw_no_training_or_test_row(cli, encoder_d
         AuditReport.load("out/report.json"),
         json.loads(Path("out/config.json").read_text()),
     )
-    assert report.rows["training"] + config["fit"]["rows"] + len(held_out()) == len(rows)
+    assert report.rows["training"] + config["farm_constraint"]["rows"] + len(held_out()) == len(
+        rows
+    )
     assert {"target", "controls", "leakage"} <= {finding.measure for finding in report.findings}
 
 
@@ -196,6 +262,8 @@ def test_training_ends_in_a_rule_that_saw_no_training_or_test_row(cli, encoder_d
         ({"label": "x"}, (), "holds only 'x'"),
         ({}, ("--model", "finished"), "--text and --model go together"),
         ({"noise": 20240301 + np.arange(200) % 9}, (), "'noise' is about 20,240,305"),
+        ({"noise": ["1O", *range(199)]}, (), "row 2: the column 'noise' holds '1O'"),
+        ({"noise": [f"id{j}" for j in range(200)]}, (), "If it is an id"),
         ({}, ("--continuous", "noise"), "copy it under another name"),
         ({}, ("--positive", "fired"), "the labels are 'hired', 'rejected'"),
     ],

@@ -9,6 +9,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.ensemble import (
     HistGradientBoostingClassifier,
     RandomForestClassifier,
+    StackingClassifier,
     VotingClassifier,
 )
 from sklearn.feature_extraction.text import CountVectorizer
@@ -19,7 +20,7 @@ from sklearn.naive_bayes import MultinomialNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
-from sklearn.svm import LinearSVC
+from sklearn.svm import SVC, LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -96,7 +97,7 @@ def test_a_group_that_only_trees_can_see():
         for given in (None, LogisticRegression())
     )
     assert_closes_the_gap(ours, folded(NEW[0]))
-    assert ours.score(folded(NEW[0]), NEW[1]) > linear.score(folded(NEW[0]), NEW[1]) + 0.02
+    assert linear.outcome_.status == "out of reach"
 
 
 def test_sparse_rows():
@@ -173,10 +174,39 @@ def test_weights_reach_the_estimator_inside_a_search_or_an_ensemble(estimator):
     assert (model.predict(X) == LogisticRegression().fit(X, Y, weights).predict(X)).all()
 
 
-def test_rows_that_a_fitted_estimator_knows_by_heart_are_pointed_out():
-    model = FaRMClassifier(DecisionTreeClassifier().fit(X, Y), prefit=True)
-    with pytest.warns(FaRMWarning, match="pass rows that it has not seen"):
+@pytest.mark.parametrize("leaf", [1, 4])
+def test_rows_that_a_fitted_estimator_has_seen_meet_nothing(leaf):
+    forest = RandomForestClassifier(10, min_samples_leaf=leaf, random_state=0).fit(X, Y)
+    model = FaRMClassifier(forest, "fpr", 0.1, prefit=True)
+    with pytest.warns(FaRMWarning, match="Pass rows that it has not seen"):
         model.fit(X, Y, sensitive_features=GROUPS)
+    assert "met" not in (model.outcome_.status, model.outcome_with_groups_.status)
+    assert model.fit(*NEW[:2], sensitive_features=NEW[2]).outcome_.status == "met"
+
+
+def other_estimators():
+    scaled = make_pipeline(StandardScaler(), LogisticRegression())
+    yield lambda: StackingClassifier(
+        [("a", scaled), ("b", DecisionTreeClassifier(max_depth=3))], cv=2
+    )
+    yield lambda: StackingClassifier([("a", LogisticRegression())], cv=2)
+    yield lambda: pytest.importorskip("imblearn.pipeline").make_pipeline(
+        StandardScaler(),
+        pytest.importorskip("imblearn.over_sampling").SMOTE(),
+        LogisticRegression(),
+    )
+    yield lambda: pytest.importorskip("lightgbm").LGBMClassifier(
+        objective="binary", n_estimators=20, num_leaves=8, verbose=-1, n_jobs=1
+    )
+
+
+@pytest.mark.parametrize("make", [*other_estimators()])
+@pytest.mark.parametrize("kind", [np.asarray, csr_array])
+def test_ensembles_and_other_libraries_with_three_groups(make, kind):
+    estimator, groups = make(), np.where((GROUPS == "a") & (X[:, 3] > 0), "c", GROUPS)
+    scalers = [key for key in estimator.get_params() if key.endswith("with_mean")]
+    model = FaRMClassifier(estimator.set_params(**dict.fromkeys(scalers, False)))
+    assert_closes_the_gap(model.fit(kind(X), Y, sensitive_features=groups), kind(NEW[0]))
 
 
 def test_a_pipeline_with_texts():
@@ -286,6 +316,8 @@ def test_without_groups_it_warns_and_is_the_plain_model():
         ({"estimator": LinearRegression()}, {}, "Pass a classifier"),
         ({"estimator": LogisticRegression}, {}, "Pass a classifier"),
         ({"estimator": Foreign(), "prefit": True}, {"y": Y + 1}, "y has '2', but the fitted"),
+        ({"estimator": SVC(kernel="precomputed")}, {}, "precomputed kernel"),
+        ({}, {"y": np.arange(6000) // 2}, "3,000 distinct values; the limit is 1,000"),
         ({}, {"y": Y[1:]}, "Unequal lengths"),
         ({}, {"y": X[:, 0]}, "one class for each row"),
         ({}, {"y": [None, *Y[1:]]}, "Row 0 is empty"),

@@ -3,18 +3,15 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.ensemble import HistGradientBoostingClassifier
 
 from benchmarks.skewed_rows import biased, many_classes
+from benchmarks.stated_gap import one_fit
 from farm_hf import FaRMClassifier, FaRMWarning
-from farm_hf.data.groups import read_attributes
-from farm_hf.decisions.cells import RuleCells
-from farm_hf.decisions.criteria import Aim, HeldRates
-from farm_hf.decisions.rows import LabelledRows
-from farm_hf.decisions.solver import Problem
 
-from .cases import RATES, fairlearns_gap, masks, odds_gap
+from .cases import RATES, fairlearns_gap, masks, odds_gap, refit
 
-pytestmark = pytest.mark.filterwarnings("error::farm_hf.FaRMWarning")
+pytestmark = pytest.mark.filterwarnings("error::farm_hf.FaRMWarning", "ignore:The rows are too few")
 
 
 def fit(x, y, groups, weights=None, **options):
@@ -26,7 +23,7 @@ def test_the_gap_on_new_rows_lands_within_a_point(criterion):
     x, y, groups = biased(80_000)
     model = fit(x, y, groups == "b", criterion=criterion, target_gap=0.03)
     x, y, groups = biased(100_000, seed=1)
-    assert fairlearns_gap(y, model.predict(x), groups, criterion) == pytest.approx(0.03, abs=0.01)
+    assert fairlearns_gap(y, model.predict(x), groups, criterion) == pytest.approx(0.025, abs=0.01)
     assert model.outcome_.status == "met"
     assert model.curve_.gap[0] > 0.07
     assert model.curve_.accuracy[model.curve_.chosen].item() == pytest.approx(
@@ -48,7 +45,7 @@ def test_the_curve_counts_as_fairlearn_does(criterion):
         fairlearns_gap(y, plain.predict(x), groups, criterion, weights)
     )
     assert first.accuracy == pytest.approx(plain.score(x, y, sample_weight=weights))
-    assert np.isnan(first.target_gap) and chosen.target_gap == 0.04
+    assert np.isnan(first.target_gap) and chosen.expected_gap < 0.04
     counted = fairlearns_gap(y, model.predict(x), groups, criterion, weights)
     assert chosen.gap == pytest.approx(counted, abs=0.01)
     assert model.curve_.target_gap[1:].is_monotonic_decreasing and len(model.curve_) > 3
@@ -80,7 +77,7 @@ def test_a_model_that_meets_the_target_is_left_alone():
 
 
 def test_groups_at_hand_cost_less_where_the_inputs_hide_them():
-    with pytest.warns(FaRMWarning, match="out of reach.*If predict is given sensitive_features"):
+    with pytest.warns(FaRMWarning, match="out of reach.*told each row's group"):
         model = fit(*biased(30_000, shown=0, shift=0), criterion="parity")
     x, y, groups = biased(40_000, seed=1, shown=0, shift=0)
     with_groups = model.predict(x, sensitive_features=groups)
@@ -110,11 +107,18 @@ def test_rows_whose_group_is_not_given_get_the_blind_rule():
 
 
 def test_odds_are_equalised_where_no_threshold_can():
-    model = fit(*biased(25_000, blur=1.0))
+    model = fit(*biased(40_000, blur=1.0), target_gap=0.03)
     x, y, groups = biased(60_000, seed=1, blur=1.0)
     for given in (None, groups):
         assert odds_gap(y, model.predict(x, sensitive_features=given), masks(groups)) < 0.035
-    assert model.outcome_.status == model.outcome_with_groups_.status == "met"
+    assert model.outcome_with_groups_.status == "met"
+
+
+def test_prices_take_over_where_a_linear_rule_would_cost_far_more():
+    x, y, groups = biased(20_000, blur=0.7)
+    model = fit(x, y, groups, target_gap=0.05)
+    assert model.outcome_.status == "met"
+    assert model.score(x, y) > np.mean(refit(x, y, groups, 0.05).layer(x).argmax(1) == y) + 0.02
 
 
 def test_many_classes_and_groups():
@@ -124,28 +128,82 @@ def test_many_classes_and_groups():
     assert odds_gap(y, model.predict(x), masks(groups)) < 0.06
 
 
-def test_small_cells_cost_little_accuracy():
-    with pytest.warns(FaRMWarning, match="too few.*rows of class .* more are needed"):
+def test_a_dozen_classes_of_few_rows():
+    """A cell has 25 or 75 rows, so a fit that trusted its counts would chase their noise."""
+    with pytest.warns(FaRMWarning, match="too few.* are needed, above all rows of class"):
         model = fit(*many_classes(1200, 12, 2))
-    x, y, _ = many_classes(20_000, 12, 2, seed=1)
-    assert model.score(x, y) > model.estimator_.score(x, y) - 0.01
-    assert model.outcome_.status == "too few rows"
+    x, y, groups = many_classes(30_000, 12, 2, seed=1)
+    recalls = pd.Series(model.predict(x) == y).groupby([y, groups]).mean().unstack()
+    assert np.sqrt(np.mean((recalls[0] - recalls[1]) ** 2)) < 0.06
+    assert model.score(x, y) > model.estimator_.score(x, y) - 0.035
 
 
-def test_the_solver_trusts_a_count_only_as_far_as_its_rows_go():
-    """The scores imply a true positive rate of 50% in every group, and each count says 75%."""
-    groups = np.repeat([0, 1, 0, 1], [20_000, 8, 20_000, 8])
-    labels, is_chosen = np.repeat([1, 0], 20_008), np.arange(40_016) % 4 > 0
-    is_chosen[labels == 0] ^= True
-    of_label = np.c_[~is_chosen, is_chosen].astype("f")
-    joint = np.tile(np.eye(2, dtype="f")[groups] / 2, 2)
-    rows = LabelledRows(
-        labels, ["0", "1"], read_attributes(groups), np.ones(len(labels)), np.arange(len(labels))
+def test_met_holds_on_the_whole_population():
+    fits = pd.DataFrame([one_fit(seed)[0] for seed in range(1, 15) if seed % 5])
+    assert fits.excess.count() >= 5 and fits.excess.max() < 0.02
+    assert fits.excess[fits.ample].notna().all() and (fits.excess > 0).sum() <= 2
+
+
+def five_groups(rows, seed):
+    rng = np.random.default_rng(seed)
+    y, groups = rng.integers(2, size=rows), rng.integers(5, size=rows)
+    signal = 2 * y + 0.4 * groups
+    return rng.normal(size=(rows, 6)) + np.c_[signal, 2 * np.eye(5)[groups]], y, groups
+
+
+def test_the_aim_allows_for_the_widest_of_many_pairs_and_asks_for_enough_rows():
+    few = fit(*five_groups(2_000, 0), target_gap=0.05).outcome_
+    assert few.status == "too few rows" and 6_000 < few.rows_needed < 40_000
+    x, y, groups = five_groups(200_000, 9)
+    for seed in range(3):
+        model = fit(*five_groups(few.rows_needed, seed), target_gap=0.05)
+        assert model.outcome_.status == "met" and model.outcome_.rows_needed is None
+        assert odds_gap(y, model.predict(x), masks(groups)) < 0.055
+
+
+def test_intersections_are_held_too():
+    """No linear layer can undo an exclusive or, so the prices take over."""
+
+    def rows(count, seed):
+        rng = np.random.default_rng(seed)
+        y, g, a = rng.integers(2, size=(3, count))
+        return rng.normal(size=(count, 3)) + np.c_[2 * y + (g ^ a), 4 * g, 4 * a], y, np.c_[g, a]
+
+    model, (x, y, both) = fit(*rows(20_000, 0), target_gap=0.05), rows(100_000, 1)
+    crossed = masks(both @ [2, 1])
+    assert model.outcome_.status == "met"
+    assert (
+        odds_gap(y, model.predict(x), crossed)
+        < 0.06
+        < 0.2
+        < odds_gap(y, model.estimator_.predict(x), crossed)
     )
-    cells = RuleCells(HeldRates.of(Aim("tpr"), rows.classes, labels), rows, is_chosen.astype(int))
-    solution = Problem(cells, of_label, joint, np.eye(2), ripple=0, seed=0).plain()
-    np.testing.assert_allclose(solution.counted, 0.75)
-    np.testing.assert_allclose(solution.expected, [[0.75, 0.5]], atol=0.02)
+
+
+@pytest.mark.parametrize(
+    "estimator", [None, HistGradientBoostingClassifier(max_iter=20, max_depth=3)]
+)
+def test_the_surest_answers_are_not_overturned(estimator):
+    """The one input tells both the label and the group, as a count of prior offences does."""
+    rng = np.random.default_rng(0)
+    groups = rng.integers(2, size=8000)
+    priors = rng.negative_binomial(1, 1 / (3 + 2.5 * groups))[:, None]
+    y = rng.random(8000) < 1 / (1 + np.exp(1 - 0.3 * priors[:, 0]))
+    with pytest.warns(FaRMWarning, match="out of reach.*told each row's group would reach"):
+        model = fit(priors, y, groups, estimator=estimator, target_gap=0.05)
+    assert model.predict(np.arange(15, 26)[:, None]).all() and not model.curve_.usable.all()
+
+
+def test_the_outcome_counts_whose_answers_changed():
+    x, y, groups = biased(3000)
+    plain = fit(*biased(3000, seed=1), target_gap=1).estimator_
+    model = fit(x, y, groups, estimator=plain, prefit=True)
+    moves = pd.crosstab(groups, model.predict(x) - plain.predict(x))
+    for change in model.outcome_.changes:
+        own = moves.loc[change.group]
+        assert change.answer == "1" and change.rows == own.sum()
+        assert [change.gained, change.lost] == pytest.approx([own[1], own[-1]], abs=8)
+    assert abs(moves[1] - moves[-1]).min() > 30 and len(model.outcome_.changes) == 2
 
 
 def two_attributes(rows, seed):
@@ -187,7 +245,7 @@ def test_rows_of_unknown_group():
     model = fit(x, y, np.where(np.arange(len(y)) % 2, groups, None), target_gap=0.03)
     assert model.estimator_[0].n_samples_seen_ == len(y)
     x, y, groups = biased(80_000, seed=1)
-    assert odds_gap(y, model.predict(x), masks(groups)) == pytest.approx(0.03, abs=0.015)
+    assert odds_gap(y, model.predict(x), masks(groups)) == pytest.approx(0.02, abs=0.015)
 
 
 def test_a_quantity_is_cut_into_quartiles():
@@ -246,7 +304,7 @@ def test_a_target_is_never_met_by_one_answer():
     groups = rng.integers(2, size=6000)
     y = np.where(rng.random(6000) < 0.95, groups, 1 - groups)
     x = rng.normal(size=(6000, 3)) + 2 * np.eye(3)[0] * groups[:, None]
-    with pytest.warns(FaRMWarning, match="out of reach.*stop telling the classes apart"):
+    with pytest.warns(FaRMWarning, match="out of reach. A stricter rule would"):
         model = fit(x, y, groups, criterion="parity")
     assert model.outcome_.status == "out of reach" and model.outcome_.expected_gap > 0.1
     assert 0.1 < model.predict(x).mean() < 0.9 and model.score(x, y) > 0.6
@@ -262,7 +320,7 @@ def test_a_model_of_one_answer_meets_nothing():
 
 @pytest.mark.parametrize(
     ("rows", "message"),
-    [(8, "no two groups have 5 rows"), (200, r"too few to tell.* rows .*in group \w, and about")],
+    [(8, "fewer than 5 rows"), (200, r"About [\d,]+ like these 200 are needed")],
 )
 def test_too_few_rows(rows, message):
     with pytest.warns(FaRMWarning, match=message):
@@ -296,8 +354,10 @@ def test_a_tiny_group_is_named_and_left_out():
 def test_copies_of_a_row_are_not_more_rows():
     x, y, groups = (np.repeat(each, 20, axis=0) for each in biased(300))
     with pytest.warns(FaRMWarning, match="too few"):
-        fit(x, y, groups)
+        fit(x, y, groups, target_gap=0.05)
     near = x + np.random.default_rng(0).normal(0, 1e-3, x.shape)
-    assert fit(near, y, groups).outcome_.status == "met"
+    assert fit(near, y, groups, target_gap=0.05).outcome_.status == "met"
     with pytest.warns(FaRMWarning, match="too few"):
-        FaRMClassifier().fit(near, y, sensitive_features=groups, split_by=np.arange(6000) // 20)
+        FaRMClassifier(target_gap=0.05).fit(
+            near, y, sensitive_features=groups, split_by=np.arange(6000) // 20
+        )

@@ -77,7 +77,12 @@ def test_a_cards_code_gives_the_audited_answers(cli, family, way):
     run(cli, f"{command} --protected gender --label label --model base --output out")
 
     audited = pd.DataFrame(json.loads(Path("out-review/held_out.json").read_text()))
-    answers = pd.DataFrame(run_card("out", ROWS.text[audited.row].tolist())["result"])
+    answers = run_card("out", ROWS.text[audited.row].tolist())["result"]
+    if torch.is_tensor(answers):  # from sentence-transformers
+        names = json.loads(Path("out/config.json").read_text())["id2label"]
+        answers = [{"label": names[str(int(p.argmax()))], "score": float(p.max())} for p in answers]
+    answers = pd.DataFrame(answers)
+    assert "trust_remote_code" not in Path("out/README.md").read_text()
     assert answers.label.tolist() == audited.prediction.tolist()
     log_scores = audited.filter(regex="^score").max(axis=1)
     np.testing.assert_allclose(np.log(answers.score), log_scores, atol=1e-4)

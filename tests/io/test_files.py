@@ -234,5 +234,7 @@ def test_a_number_that_cannot_be_used_is_named(tmp_path, cells, message):
 @pytest.mark.parametrize(("cell", "fault"), [("Oslo", "holds 'Oslo'"), ("", "is empty")])
 def test_a_fault_in_a_range_names_its_column(tmp_path, cell, fault):
     (tmp_path / "a.csv").write_text(f"g,age,city,height\nf,1,2,3\nm,4,5,6\nm,7,{cell},9\n")
-    with pytest.raises(InputError, match=f"row 4: the column 'city' of .*'age:height' {fault}"):
+    with pytest.raises(
+        InputError, match=f"row 4: the column 'city' of .*'age,city,height' {fault}"
+    ):
         read_files(DataOptions(str(tmp_path / "a.csv"), ["g"], vector="age:height"))

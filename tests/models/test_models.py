@@ -17,7 +17,7 @@ from farm_hf import (
     FaRMForSequenceClassification,
     audit,
 )
-from farm_hf.hub.cards import model_card
+from farm_hf.hub.cards import CardKind, model_card
 from farm_hf.models.modeling_farm import mean_pooled
 from farm_hf.running.encoder import Encoder
 
@@ -129,7 +129,7 @@ if not os.fork():
     assert np.array_equal(again.transform(np.eye(12)), eraser.transform(np.eye(12)))
     model = farm_hf.FaRMForSequenceClassification.from_pretrained("other")
     make_trainer("run", model, make_rows(8), hub_model_id="team/other").push_to_hub(license="mit")
-    model = farm_hf.FaRMConstrainedModel.from_pretrained("rule")
+    model = farm_hf.FaRMForSequenceClassification.from_pretrained("rule")
     model.save_pretrained("copy", push_to_hub=True, repo_id="team/rule")
     make_tokenizer().push_to_hub("team/rule")
     os._exit(0)
@@ -173,23 +173,17 @@ def test_push_and_load_without_farm_hf(blobs, encoder_dir, tmp_path, python):
     assert b"license: mit" in hub.repos["team/other"]["README.md"]
 
 
-@pytest.mark.filterwarnings("ignore::farm_hf.FaRMWarning")
-@pytest.mark.parametrize("kind", ["stock", "bert", "other"])
-def test_a_model_with_a_rule_takes_the_options_of_any_other(encoder_dir, tmp_path, kind):
-    plain = {
-        "stock": AutoModelForSequenceClassification.from_pretrained,
-        "bert": BertForFaRMClassification.from_pretrained,
-        "other": FaRMForSequenceClassification.from_encoder,
-    }[kind](str(encoder_dir))
-    constrained = make_trainer(tmp_path / "run", plain, None).constrain(make_rows(60))
-    constrained.save_pretrained(tmp_path)
-    load = partial(AutoModelForSequenceClassification.from_pretrained, tmp_path)
+@pytest.mark.parametrize("name", ["constrain", "train_with_rule"])
+def test_a_saved_model_with_a_rule_takes_the_options_of_any_other(name):
+    folder = ROOT / "tests" / "saved" / "3" / "folders" / name
+    load = partial(AutoModelForSequenceClassification.from_pretrained, folder)
+    constrained = load()
     for attention in ("eager", "sdpa"):
         model = load(attn_implementation=attention)
         assert model.base_model.config._attn_implementation == attention
         torch.testing.assert_close(model(**BATCH).logits, constrained(**BATCH).logits)
     assert model(**BATCH).hidden_states is None
-    states = plain.eval()(**BATCH, output_hidden_states=True).hidden_states
+    states = constrained.plain(**BATCH, output_hidden_states=True).hidden_states
     torch.testing.assert_close(model(**BATCH, output_hidden_states=True).hidden_states, states)
     torch.testing.assert_close(load(output_hidden_states=True)(**BATCH).hidden_states, states)
     assert len(load(attn_implementation="eager")(**BATCH, output_attentions=True).attentions) == 1
@@ -225,8 +219,11 @@ def test_code_that_is_copied_into_folders_calls_nothing_private():
 def test_names_stay_text_in_a_card():
     name = "<script> *a* $x$ | [b](c)\n---\n# d"
     report = audit(None, {name: list("xxyy")}, [0, 1, 0, 1], [0, 1, 0, 0])
+    kind = CardKind("classifier", "training/templates/classifier.md.jinja")
     card = ModelCard(
-        model_card("classifier", attributes=[name], settings={}, report=report, remote_code=False)
+        model_card(
+            kind, attributes=[name], settings={}, report=report, remote_code=False, adapter=None
+        )
     )
     assert any(name in result.metric_name for result in card.data.eval_results)
     html = MarkdownIt("js-default", {"html": True}).render(card.text)

@@ -12,7 +12,7 @@ from transformers import AutoModelForImageClassification, AutoModelForSequenceCl
 from farm_hf import FaRMWarning, InputError
 from farm_hf.report.verdict import judge
 from farm_hf.training.auditing import Auditor
-from farm_hf.training.fitted import FittedRows
+from farm_hf.training.fitted import FittedRecord
 
 from ..tiny import make_classifier, make_media_config, make_rows, make_trainer, trained
 
@@ -85,7 +85,7 @@ def test_training_rows_among_new_ones_change_no_figure(trainer):
 def test_a_rule_leaves_them_out_and_its_own_rows_are_fitted_too(trainer, tmp_path):
     with pytest.warns(FaRMWarning, match="trained on 64 of"):
         model = trainer.constrain(TRAIN + RULE)
-    assert model.config.fit["rows"] == len(RULE)
+    assert model.config.farm_constraint["rows"] == len(RULE)
     other = make_trainer(tmp_path, model, None)
     with pytest.raises(InputError, match="fitted on 120 of these 120"):
         other.audit(RULE)
@@ -142,7 +142,7 @@ def test_a_saved_folder_does_not_depend_on_the_fingerprints(trainer, tmp_path):
         files = (tmp_path / name).iterdir()
         return {file.name: hashlib.sha256(file.read_bytes()).digest() for file in files}
 
-    record = FittedRows.of(trainer.model)
+    record = FittedRecord.of(trainer.model)
     assert len(record.fingerprints) == 64
     with_them = saved("with")
     with pytest.MonkeyPatch.context() as patch:

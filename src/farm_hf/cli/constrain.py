@@ -34,7 +34,10 @@ _RULE = {
 def constrain(
     rows: DataGroup, how: Annotated[RuleOptions, _RULE], limits: LimitsGroup, to: DestinationGroup
 ) -> None:
-    """Fit a classifier that meets a stated gap on half the rows, audit it, and save both."""
+    """Fit a classifier that meets a stated gap.
+
+    It is fitted on half the rows, audited on the others, and saved with its report.
+    """
     from .run.constrain import constrain as run
 
     show_report(run(rows, how, limits, to), to.output)

@@ -52,7 +52,7 @@ _TRAINING = {
     "learning_rate": Option(min=0, help="By default 5e-5, or 5e-4 with LoRA; more in a short run."),
     "max_length": Option(min=4, help="Tokens kept of each text."),
     "target_gap": Option(
-        min=0, max=1, metavar="SHARE", help="Then add a decision rule that aims at this gap."
+        min=0, max=1, metavar="SHARE", help="Then refit the last layer for this gap."
     ),
     "trust_remote_code": ENCODER["trust_remote_code"],
 }
@@ -65,7 +65,10 @@ def train(
     limits: LimitsGroup,
     to: DestinationGroup,
 ) -> None:
-    """Fine-tune a classifier on 70% of the rows, audit it on the others, and save both."""
+    """Fine-tune a classifier that leans less on an attribute.
+
+    It is trained on 70% of the rows, audited on the others, and saved with its report.
+    """
     from .run.train import train as run
 
     # A loss is measured against a plain model.

@@ -1,1 +1,1 @@
-"""A decision rule that meets a stated gap: `FaRMClassifier`, and the solver of its rule."""
+"""Decisions that meet a stated gap: a new last layer for a model, and `FaRMClassifier`."""

@@ -1,4 +1,4 @@
-"""What the audit of a model with a decision rule adds: its evidence, measures and advice."""
+"""What the audit of a model with a stated gap adds: its evidence, measures and advice."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
 
 from ..auditing.evaluate import Measure
 from ..auditing.evidence import Evidence
@@ -14,54 +13,54 @@ from ..data.reweighting import independence_weights
 from ..data.splits import strata
 from ..data.tasks.data import Data
 from ..data.tasks.scores import with_logits
-from ..models import FaRMConstrainedModel
 from ..report.wording import Words
 from ..running.runner import Outputs
-from .constraint import Constraint
-from .estimators import Learner, linear_estimator
-from .grades import CONTROL_RULES, TARGET_RULES
-from .measures import controls, target
+from .constraint import KEY, Constraint
+from .estimators import FoldFitter, linear_estimator
+from .grades import CALIBRATION_RULES, CONTROL_RULES, TARGET_RULES
+from .last_layer import Layer
+from .measures import calibration, controls, target
 
 ADVICE = Words("decisions/advice.jinja").sentences()
 
 
 def rule_measures(config: Any, simpler: Mapping[str, np.ndarray] | None = None) -> list[Measure]:
-    """The measures of the rule in a model's `config`; none if it has no rule.
+    """The measures of the stated gap in a model's `config`; none if it has none.
 
-    `simpler` has the coded decisions of models to set beside the rule, by their names.
+    `simpler` has the coded decisions of models to set beside it, by their names.
     """
     if (constraint := Constraint.of(config)) is None:
         return []
-    return [
+    measures = [
         Measure("target", partial(target, constraint), TARGET_RULES, before="gaps"),
         Measure("controls", partial(controls, constraint, simpler or {}), CONTROL_RULES, "trees"),
+        Measure("calibration", calibration, CALIBRATION_RULES, "trees"),
     ]
+    return measures if hasattr(config, KEY) else measures[:-1]  # a rule gives no probabilities
 
 
-@torch.no_grad()
 def rule_evidence(
-    evidence: Evidence, model: FaRMConstrainedModel, outputs: Outputs, fitting: Data
+    evidence: Evidence, config: Any, outputs: Outputs, plain_layer: Layer, fitting: Data
 ) -> tuple[Evidence, list[Measure]]:
     """`evidence` with the model's `outputs`, and the measures that set simpler models beside it.
 
-    The model without its rule is the original, unless the evidence has one. A reweighted model
-    learns from the rule's `fitting` rows.
+    The model with its `plain_layer` is the original, unless the evidence has one. A reweighted
+    model learns from the new layer's `fitting` rows.
     """
     data = evidence.data
     assert data is not None and data.task is not None and outputs.logits is not None
-    vectors = torch.from_numpy(outputs.vectors).to(model.device)
-    plain = model.plain_logits(vectors).cpu().numpy()
+    plain = plain_layer(outputs.vectors)
     decisions = outputs.logits.argmax(1), plain.argmax(1)
     task = replace(data.task, predictions=decisions)
-    task = with_logits(task, [outputs.logits, plain], model.config)
+    task = with_logits(task, [outputs.logits, plain], config)
     if original := data.task.predictions[1:]:
         scores = data.task.scores[1:] and task.scores[:1] + data.task.scores[1:]
         task = replace(task, predictions=decisions[:1] + original, scores=scores)
     simpler = {
-        "the model without the rule": decisions[1],
+        "the plain model": decisions[1],
         "reweighting": _reweighted(fitting, outputs.vectors),
     }
-    return replace(evidence, data=replace(data, task=task)), rule_measures(model.config, simpler)
+    return replace(evidence, data=replace(data, task=task)), rule_measures(config, simpler)
 
 
 def _reweighted(rows: Data, new: np.ndarray) -> np.ndarray:
@@ -72,5 +71,5 @@ def _reweighted(rows: Data, new: np.ndarray) -> np.ndarray:
     counts = np.zeros((len(rows.task.classes), groups.max() + 1))
     np.add.at(counts, (labels, groups), own)
     weights = own * independence_weights(counts)[labels, groups]
-    learner = Learner(linear_estimator(rows.inputs), labels, np.arange(len(counts)), weights)
+    learner = FoldFitter(linear_estimator(rows.inputs), labels, np.arange(len(counts)), weights)
     return learner.fit(rows.inputs)(new).argmax(1)

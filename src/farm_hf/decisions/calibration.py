@@ -8,13 +8,14 @@ from scipy.sparse import coo_array
 from scipy.special import log_softmax
 
 from ..data.attributes import UNKNOWN
+from .estimators import generator
 
 # In rows: how much evidence it takes to move an offset, or a slope between label and profile.
 _OFFSET_PRIOR, _SLOPE_PRIOR = 0.2, 10.0
 # The fit reads about this many scores. More rows than that would hardly move it.
-_MOST_VALUES = 600_000
+_MOST_VALUES = 200_000
 _BLOCK_VALUES = 2**20
-RIPPLE_FREQUENCY = 40.0
+_RIPPLE_FREQUENCY = 40.0
 
 
 @dataclass(frozen=True)
@@ -31,11 +32,6 @@ class Calibration:
     offsets: np.ndarray
     information: float
 
-    def joint_logits(self, of_label: np.ndarray, of_profile: np.ndarray) -> np.ndarray:
-        """The joint logits, (rows, labels, profiles), which are affine in the models' scores."""
-        u, v = np.split(np.hstack([of_label, of_profile]) @ self.mixing, [len(self.offsets)], 1)
-        return u[:, :, None] + v[:, None, :] + self.offsets
-
     def labels(self, of_label: np.ndarray, ripple: float = 0.0) -> np.ndarray:
         """Each label's probability, plus a wave of the height `ripple` along its logit.
 
@@ -43,26 +39,33 @@ class Calibration:
         The exact solution then draws lots, and the wave does their work without chance.
         """
         logits = self.sharpness * of_label
-        wave = ripple * np.sin(RIPPLE_FREQUENCY * logits) if ripple else 0
+        wave = ripple * np.sin(_RIPPLE_FREQUENCY * logits) if ripple else 0
         return (_softmax(logits) + wave).astype(np.float32)
 
     def joint(
-        self, of_label: np.ndarray, of_profile: np.ndarray, given: np.ndarray | None = None
+        self, of_label: np.ndarray, of_groups: np.ndarray, given: np.ndarray | None = None
     ) -> np.ndarray:
         """The probability of each label with each profile, flattened: (rows, labels × profiles).
 
         `given` has each row's profile, which rules out the others.
         """
         joint = np.empty((len(of_label), self.offsets.size), np.float32)
+        scores = np.hstack([of_label, _by_profile(of_groups, self.offsets.shape[1])])
         step = max(1, _BLOCK_VALUES // self.offsets.size)
         for start in range(0, len(joint), step):
             rows = slice(start, start + step)
-            logits = self.joint_logits(of_label[rows], of_profile[rows])
+            u, v = np.split(scores[rows] @ self.mixing, [len(self.offsets)], 1)
+            logits = u[:, :, None] + v[:, None, :] + self.offsets
             if given is not None:
                 is_possible = given[rows, None, None] == np.arange(logits.shape[2])
                 logits = np.where(is_possible, logits, -np.inf)
             joint[rows] = _softmax(logits.reshape(len(logits), -1))
         return joint
+
+
+def _by_profile(of_groups: np.ndarray, count: int) -> np.ndarray:
+    """A score for each profile, which is the mean over labels if they have their own."""
+    return of_groups.reshape(len(of_groups), -1, count).mean(1)
 
 
 def _softmax(logits: np.ndarray) -> np.ndarray:
@@ -73,21 +76,22 @@ def _softmax(logits: np.ndarray) -> np.ndarray:
 
 def calibrate(
     of_label: np.ndarray,
-    of_profile: np.ndarray,
+    of_groups: np.ndarray,
+    count: int,
     labels: np.ndarray,
     profiles: np.ndarray,
     weights: np.ndarray,
-    rng: np.random.Generator,
+    seed: int,
 ) -> Calibration:
-    """Fit the calibration, to the scores of rows that neither model was fitted on."""
-    most = _MOST_VALUES // (of_label.shape[1] + of_profile.shape[1])
-    rows = rng.permutation(np.flatnonzero(profiles != UNKNOWN))[:most]
-    of_label, of_profile = of_label[rows], of_profile[rows]
+    """Calibrate for `count` profiles, on the scores of rows that neither model was fitted on."""
+    most = _MOST_VALUES // (of_label.shape[1] + count)
+    rows = generator(seed).permutation(np.flatnonzero(profiles != UNKNOWN))[:most]
+    of_label, of_profile = of_label[rows], _by_profile(of_groups[rows], count)
     labels, weights = labels[rows], weights[rows] / weights[rows].mean()
     mixing, offsets = _fit_joint(of_label, of_profile, labels, profiles[rows], weights)
     guesses = np.hstack([of_label, of_profile]) @ mixing[:, len(offsets) :] + offsets[labels]
     information = _information(guesses, labels, profiles[rows], weights)
-    return Calibration(_sharpness(of_label, labels, weights), mixing, offsets, information)
+    return Calibration(sharpness(of_label, labels, weights), mixing, offsets, information)
 
 
 def _information(
@@ -100,13 +104,14 @@ def _information(
     return float(np.average(logs - np.log(by_label), weights=weights))
 
 
-def _sharpness(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> float:
-    size = scores.std() or 1
-    scores = scores / size
+def sharpness(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> float:
+    """The factor under which the softmax of `scores` is best calibrated. It changes no decision."""
+    lags = (scores - scores.max(1, keepdims=True)).T.astype(np.float32, order="C")
+    size, own = lags.std() or 1, weights @ lags[labels, np.arange(len(labels))]
 
-    def loss(log_sharpness: float) -> float:
-        logs = log_softmax(np.exp(log_sharpness) * scores, axis=1)
-        return -weights @ logs[np.arange(len(labels)), labels]
+    def loss(log_factor: float) -> float:
+        factor = np.float32(np.exp(log_factor) / size)
+        return weights @ np.log(np.exp((factor * lags).clip(-30)).sum(0)) - factor * own
 
     found = minimize_scalar(loss, bounds=(-3, 4), method="bounded", options={"xatol": 0.01})
     return float(np.exp(found.x) / size)

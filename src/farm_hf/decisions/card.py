@@ -1,11 +1,11 @@
-"""The card of a classifier with a decision rule."""
+"""The card of a classifier that meets a stated gap."""
 
 from typing import Any
 
-from ..hub.cards import CardKind, model_card
-from ..models import FaRMConstrainedModel
+from ..hub.cards import CardKind, hub_name, model_card
 from ..report.report import AuditReport
-from .constraint import Constraint
+from ..running.sentence_classifier import SentenceClassifier
+from .constraint import KEY, Constraint
 
 # By a model's main input, its task on the Hub and an input for the card's code.
 _TASKS = {
@@ -18,26 +18,32 @@ _TASKS = {
 
 
 def constrained_card(
-    model: FaRMConstrainedModel,
-    report: AuditReport | None = None,
-    metadata: dict[str, Any] | None = None,
+    model: Any, report: AuditReport | None = None, metadata: dict[str, Any] | None = None
 ) -> str:
-    constraint, fit = Constraint.of(model.config), model.config.fit
+    config, constraint = model.config, Constraint.of(model.config)
     assert constraint is not None
-    settings = {"positive class": " or ".join(constraint.positive) or None, "rows": fit["rows"]}
-    plain = model.config.plain["config"] if model.config.plain else {}
-    training = plain.get("farm_training", {}).get("settings", {})
-    settings |= {f"fine-tuning: {name}": value for name, value in training.items()}
+    training = getattr(config, "farm_training", {}).get("settings", {})
+    settings = {
+        "criterion": constraint.criterion,
+        "target_gap": constraint.target_gap,
+        "positive class": " or ".join(constraint.positive) or None,
+        "rows": constraint.rows,
+        **{f"fine-tuning: {name}": value for name, value in training.items()},
+    }
     task, example = _TASKS[model.main_input_name]
+    library = "sentence-transformers" if isinstance(model, SentenceClassifier) else "transformers"
     return model_card(
-        CardKind("constrained classifier", "decisions/card.md.jinja", task=task),
+        CardKind("constrained classifier", "decisions/card.md.jinja", library, task),
         attributes=constraint.attributes,
-        settings=constraint.setup | settings,
-        base_model=fit.get("base_model"),
+        settings=settings,
+        base_model=hub_name(model.name_or_path),
         report=report,
         notes=[] if constraint.status == "met" else [constraint.message],
         metadata=metadata,
         outcome=constraint.message if constraint.status == "met" else None,
         example=example,
-        width=len(model.rule.label_weight),
+        library=library,
+        config=config,
+        has_probabilities=hasattr(config, KEY),
+        remote_code=hasattr(model, "model_card") or hasattr(config, "auto_map"),
     )

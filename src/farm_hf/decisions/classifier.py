@@ -14,16 +14,25 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from ..data.columns import cells, read_weights, require_aligned
-from ..data.groups import Continuous, read_attributes
+from ..data.groups import Continuous, read_attributes, read_categories
 from ..data.splits import cluster_codes, linked
+from ..data.tasks.classes import MAX_CLASSES
 from ..errors import InputError, noting, quoted, warn
 from .criteria import Aim
-from .estimators import Learner, Scorer, linear_estimator, require_highest_score, seeded, take
-from .group_models import group_estimators_like
-from .linear import for_linear_models
+from .estimators import (
+    FoldFitter,
+    Scorer,
+    has_seen,
+    linear_estimator,
+    require_highest_score,
+    seeded,
+    take,
+)
+from .fitting import score_held_out
+from .group_models import fresh_copy, group_estimators_like, is_linear
 from .repeats import copies_among
 from .rows import LabelledRows
-from .rule import fit_rule
+from .rule import DecisionRule
 
 
 class FaRMClassifier(ClassifierMixin, BaseEstimator):
@@ -51,6 +60,7 @@ class FaRMClassifier(ClassifierMixin, BaseEstimator):
             `target_gap`, its `accuracy` and `gap` out of fold, the `expected_gap` on new rows,
             whether it is `usable`, and whether it was `chosen`.
         outcome_: Its `status` is "met", "out of reach" or "too few rows", and `message` says why.
+            It also has `expected_gap`, `highest_gap`, `rows_needed` and each group's `changes`.
         curve_with_groups_: As `curve_`, for the rule that `predict` uses if given the groups.
         outcome_with_groups_: As `outcome_`, for that rule.
 
@@ -123,29 +133,48 @@ class FaRMClassifier(ClassifierMixin, BaseEstimator):
             classes, rows = self._read_rows(labels, sensitive_features, sample_weight, split_by)
             x, rows = take(x, rows.usable), rows.take(rows.usable)
             if rows.attributes:
-                rows = replace(
-                    rows, clusters=linked(rows.clusters, copies_among(x, rows.attributes))
-                )
+                copies = copies_among(x, rows.attributes)
+                rows = replace(rows, clusters=linked(rows.clusters, copies))
             if self.estimator is None and rows.attributes:
-                rows = for_linear_models(rows)
+                rows = rows.with_mean_weight_of_one()
             of_label, source = self._label_model(x, rows, classes, seed)
             if self.estimator is not None:
                 require_highest_score(of_label, x)
+            self.classes_, self.estimator_, self._of_label = classes, of_label.model, of_label
             if rows.attributes:
-                rule = fit_rule(x, rows, source, self._group_models(of_label, x, seed), aim, seed)
-                rule.announce()
+                self._fit_rule(x, rows, source, aim, seed)
             else:
-                rule = None
+                self._rule: DecisionRule | None = None
+                self.curve_ = self.curve_with_groups_ = None
+                self.outcome_: Any = None
+                self.outcome_with_groups_: Any = None
                 warn("fit got no sensitive_features, so no gap is closed. Pass each row's group.")
-        self.classes_, self.estimator_ = classes, of_label.model
-        self._of_label, self._rule = of_label, rule
-        self.curve_, self.outcome_ = (
-            rule and rule.without_groups.curve,
-            rule and rule.without_groups.outcome,
-        )
-        self.curve_with_groups_ = rule and rule.with_groups.curve
-        self.outcome_with_groups_ = rule and rule.with_groups.outcome
         return self
+
+    def _fit_rule(self, x: Any, rows: LabelledRows, source: Any, aim: Aim, seed: int) -> None:
+        model, linear = self.estimator_, is_linear(self.estimator_)
+        guessers = (
+            [seeded(self.group_estimator, seed)]
+            if self.group_estimator is not None
+            else group_estimators_like(model, x, seed)
+        )
+        held_out = score_held_out(x, rows, source, guessers, aim, seed, linear)
+        self._rule = DecisionRule.of(*held_out, aim.target_gap, linear)
+        rules = self._rule.without_groups, self._rule.with_groups
+        outcomes = [rule.outcome for rule in rules]
+        if self._is_prefit:
+            copy = fresh_copy(model, seed)
+            fitter = (
+                None
+                if copy is None
+                else FoldFitter(copy, rows.labels, self.classes_, np.ones(len(rows.labels)))
+            )
+            if has_seen(self._of_label, fitter, x, rows.labels):
+                outcomes = [outcome.on_seen_rows() for outcome in outcomes]
+        self.curve_, self.curve_with_groups_ = (rule.curve for rule in rules)
+        self.outcome_, self.outcome_with_groups_ = outcomes
+        if self.outcome_.status != "met":
+            warn(self.outcome_.message)
 
     def predict(self, X: Any, *, sensitive_features: Any = None) -> np.ndarray:
         """The classes. Given the groups it uses them, which often costs less accuracy."""
@@ -172,6 +201,11 @@ class FaRMClassifier(ClassifierMixin, BaseEstimator):
                 raise InputError(
                     f"{name} is {given!r}. Pass a classifier, such as LogisticRegression()."
                 )
+        if self.__sklearn_tags__().input_tags.pairwise:
+            raise InputError(
+                "A precomputed kernel cannot be split into folds here. Pass the rows' own columns "
+                "as X, and give the estimator its kernel by name or as a function."
+            )
         if self._is_prefit and not hasattr(self.estimator, "classes_"):
             raise InputError(
                 f"prefit is True, but estimator is {self.estimator!r}, which is not fitted. Fit it "
@@ -212,26 +246,19 @@ class FaRMClassifier(ClassifierMixin, BaseEstimator):
                 warn(notice)
         clusters = np.arange(len(y)) if split_by is None else cluster_codes(split_by)
         weights = read_weights(sample_weight, len(y))
-        rows = LabelledRows(labels, list(map(str, classes)), attributes, weights, clusters)
-        rows.require_choice()
-        return classes, rows
+        return classes, LabelledRows(labels, list(map(str, classes)), attributes, weights, clusters)
 
     def _label_model(
         self, x: Any, rows: LabelledRows, classes: np.ndarray, seed: int
-    ) -> tuple[Scorer, Learner | np.ndarray]:
+    ) -> tuple[Scorer, FoldFitter | np.ndarray]:
         """The model that is kept, and the source of its scores for rows that it has not seen."""
         if self._is_prefit:
             finished = Scorer(self.estimator, np.arange(len(classes)), len(classes))
             return finished, finished(x)
         own = linear_estimator(x) if self.estimator is None else seeded(self.estimator, seed)
-        learner = Learner(own, rows.labels, classes, rows.weights)
-        final = learner.fit(x)
-        return final, learner if self.estimator is None else replace(learner, final=final)
-
-    def _group_models(self, of_label: Scorer, x: Any, seed: int) -> list[Any]:
-        if self.group_estimator is None:
-            return group_estimators_like(of_label.model, x, seed)
-        return [seeded(self.group_estimator, seed)]
+        fitter = FoldFitter(own, rows.labels, classes, rows.weights)
+        final = fitter.fit(x)
+        return final, replace(fitter, final=final)
 
     def _scores(self, X: Any, groups: Any) -> np.ndarray:
         check_is_fitted(self, "classes_")
@@ -246,7 +273,9 @@ class FaRMClassifier(ClassifierMixin, BaseEstimator):
 
 
 def _can_classify(estimator: Any) -> bool:
-    if isinstance(estimator, type) or not hasattr(estimator, "predict"):
+    if isinstance(estimator, type) or not any(
+        hasattr(each, "predict") for each in (estimator, type(estimator))
+    ):
         return False
     return not (hasattr(estimator, "__sklearn_tags__") and is_regressor(estimator))
 
@@ -263,4 +292,5 @@ def _read_classes(y: Any) -> np.ndarray:
         check_classification_targets(values)
     except (ValueError, TypeError) as error:
         raise InputError(f"y must hold one class for each row. {error}") from None
+    read_categories(np.unique(values), "y", limit=MAX_CLASSES)
     return values

@@ -1,12 +1,20 @@
-"""What a decision rule was solved for, as a constrained model's config records it."""
+"""What a model's last layer was fitted for, as its config records it."""
 
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import asdict, dataclass, field
+from typing import Any, Self
+
+import pandas as pd
+
+from .criteria import Aim
+from .outcome import Change, Outcome, Status
+from .rows import LabelledRows
+
+KEY = "farm_constraint"
 
 
 @dataclass(frozen=True)
 class CurvePoint:
-    """A rule that was solved, with the gap that is expected of it on new rows."""
+    """A layer that was solved, with the gap that is expected of it on new rows."""
 
     gap: float
     accuracy: float
@@ -15,25 +23,42 @@ class CurvePoint:
 
 @dataclass(frozen=True)
 class Constraint:
-    """A rule's target, the fit's own `status` and `message`, and the rules that it solved."""
+    """A target, the fit's own `status` and `message`, and the layers that it solved."""
 
     criterion: str
     target_gap: float
     positive: list[str]
     attributes: list[str]
-    status: Literal["met", "out of reach", "too few rows"]
+    status: Status
     message: str
     curve: list[CurvePoint]
+    rows: int
+    changes: list[Change] = field(default_factory=list)
 
     @classmethod
-    def of(cls, config: Any) -> "Constraint | None":
-        """The record in a model's config, or None if the model has no rule."""
-        recorded = getattr(config, "fit", {}).get("constraint")
-        if recorded is None:
-            return None
-        return cls(**recorded | {"curve": [CurvePoint(**point) for point in recorded["curve"]]})
+    def solved(cls, aim: Aim, rows: LabelledRows, curve: pd.DataFrame, outcome: Outcome) -> Self:
+        points = curve[["expected_gap", "accuracy", "chosen"]].itertuples(index=False)
+        return cls(
+            aim.criterion,
+            float(aim.target_gap),
+            aim.positive or [],
+            [attribute.name for attribute in rows.attributes],
+            outcome.status,
+            outcome.message,
+            [CurvePoint(*point) for point in points],
+            len(rows.labels),
+            outcome.changes,
+        )
 
-    @property
-    def setup(self) -> dict[str, Any]:
-        """What a report and a card show of it."""
-        return {"criterion": self.criterion, "target_gap": self.target_gap}
+    def record_in(self, config: Any) -> None:
+        setattr(config, KEY, asdict(self))
+
+    @classmethod
+    def of(cls, config: Any) -> Self | None:
+        """The record in a model's config, if it has one. Folders with a rule keep it in `fit`."""
+        fit = getattr(config, "fit", {})
+        if not (recorded := getattr(config, KEY, None) or fit.get("constraint")):
+            return None
+        curve = [CurvePoint(**point) for point in recorded["curve"]]
+        changes = [Change(**change) for change in recorded.get("changes", [])]
+        return cls(**{"rows": fit.get("rows")} | recorded | {"curve": curve, "changes": changes})

@@ -42,20 +42,23 @@ class HeldRates:
     """The rates to hold equal: the share of rows of `true` classes that get a `chosen` class.
 
     Both are (rates, classes) tables of 0 and 1. `rows` names each rate's rows, for messages.
+    `answers` are the sets of chosen classes, by their names.
     """
 
     true: np.ndarray
     chosen: np.ndarray
     rows: tuple[str, ...]
+    answers: dict[str, tuple[int, ...]]
 
     @classmethod
     def of(cls, aim: Aim, classes: Sequence[str], labels: np.ndarray) -> "HeldRates":
         """The aim's rates. The positive classes are one outcome; without any, each class is."""
         positive = _positive_classes(aim, tuple(classes), labels)
-        true, chosen, rows = [], [], []
+        true, chosen, rows, answers = [], [], [], {}
         for outcome in [positive] if positive else [(j,) for j in range(len(classes))]:
             inside = np.isin(np.arange(len(classes)), outcome)
             name = " or ".join(classes[j] for j in outcome)
+            answers[name] = outcome
             among = {
                 "own": (inside, f"rows of class {name}"),
                 "others": (~inside, f"rows not of class {name}"),
@@ -65,7 +68,7 @@ class HeldRates:
                 true.append(among[kind][0])
                 chosen.append(inside)
                 rows.append(among[kind][1])
-        return cls(np.array(true, float), np.array(chosen, float), tuple(rows))
+        return cls(np.array(true, float), np.array(chosen, float), tuple(rows), answers)
 
     def hits(self, confusion: np.ndarray) -> np.ndarray:
         """The rates' numerators, (rates, groups), from (true classes, groups, chosen classes)."""

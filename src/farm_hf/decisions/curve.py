@@ -6,29 +6,40 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from .cells import RuleCells
-from .solver import Problem, Solution
+from .cells import NEAR, RISK, TOLERANCE, RuleCells
+from .solver import Solution, Solver
 
 # The curve's settings beside the target, as shares of the plain model's gap.
 _SHARES = (0.75, 0.5, 0.25, 0.0)
 _ROUNDS_AT_TARGET = 6
-_RIPPLE = 0.03
 # A rule that keeps less of the plain model's skill at some class is on its way to one answer.
 _LEAST_SKILL = 1 / 3
-# A gap that is this near to another counts as the same.
-NEAR = 0.005
+# Of a class's surest answers, a rule may overturn this share, or else this number.
+_MOST_OVERTURNED, _STRAY_ROWS = 0.05, 2
 
 
 @dataclass(frozen=True)
 class Setting:
-    """The rule that was solved for `target_gap`; the plain model has NaN."""
+    """The rule that was solved for `target_gap`; the plain model has NaN.
+
+    `gap` was counted, and the gap on new rows is below `highest_gap` in 95% of fits.
+    """
 
     target_gap: float
     solution: Solution
     accuracy: float
     gap: float
     expected_gap: float
-    usable: bool
+    highest_gap: float
+    keeps_skill: bool
+    keeps_surest: bool
+
+    @property
+    def usable(self) -> bool:
+        return self.keeps_skill and self.keeps_surest
+
+    def meets(self, target: float) -> bool:
+        return self.expected_gap <= max(target, NEAR) and self.highest_gap <= target + TOLERANCE
 
 
 @dataclass(frozen=True)
@@ -46,56 +57,73 @@ class Curve:
         )
 
 
-def trace(problem_with: Callable[[float], Problem], target_gap: float) -> Curve:
+def trace(solver: Solver, target: float, fallback: Callable[[], Solver] | None = None) -> Curve:
     """Solve ever stronger rules, each from the last, so that only the target's needs many rounds.
 
-    `problem_with` takes a ripple. One is tried only where the target is missed without it.
+    A `fallback` is tried where the solver misses the target.
     """
-    problem = problem_with(0.0)
-    cells, last = problem.cells, problem.plain()
-    settings = [_setting(cells, np.nan, last)]
-    plain_gap = settings[0].expected_gap
-    others = {round(share * plain_gap, 3) for share in _SHARES}
-    gaps = {gap for gap in others if abs(gap - target_gap) > NEAR} | {target_gap}
-    for gap in sorted(gaps, reverse=True):
-        if cells.excess(settings[0].solution.expected, gap) <= 0:
+    cells, last = solver.cells, solver.plain()
+    plain = _setting(cells, np.nan, last)
+    settings, others = [plain], {round(share * plain.gap, 3) for share in _SHARES}
+    for gap in sorted({gap for gap in others if abs(gap - target) > NEAR} | {target}, reverse=True):
+        if not len(cells.rivals[0]) or plain.meets(gap):
             continue
-        found = problem.solve(gap, last, _ROUNDS_AT_TARGET if gap == target_gap else 1)
-        if gap == target_gap and (excess := cells.excess(found.expected, gap)) > NEAR:
-            rippled = problem_with(_RIPPLE)
-            second = rippled.solve(gap, rippled.plain(), _ROUNDS_AT_TARGET)
-            if cells.excess(second.expected, gap) <= max(NEAR, excess / 2):
-                problem, found = rippled, second
+        found = solver.solve(gap, last, _ROUNDS_AT_TARGET if gap == target else 1)
+        if fallback and gap == target and (excess := _excess(cells, found, gap)) > NEAR:
+            other = fallback()
+            second = other.solve(gap, other.plain(), _ROUNDS_AT_TARGET)
+            if _excess(cells, second, gap) <= max(NEAR, excess / 2):
+                solver, found = other, second
         settings.append(_setting(cells, gap, last := found))
-    return Curve(settings, _choose(cells, settings, target_gap))
+    return Curve(settings, _choose(settings, target))
 
 
-def _choose(cells: RuleCells, settings: list[Setting], target_gap: float) -> Setting:
+def _excess(cells: RuleCells, solution: Solution, gap: float) -> float:
+    """How far the worst pair lies above its limit, beyond its standard error."""
+    allowed = cells.limits(gap, solution.counted) + cells.standard_errors(solution.counted)
+    return float((cells.gaps(solution.expected) - allowed).max())
+
+
+def _choose(settings: list[Setting], target: float) -> Setting:
     """The weakest usable rule that meets the target or, failing that, comes nearest to it.
 
     Accuracies that were counted on these rows differ mostly by chance, so they take no part.
     """
+    usable = [each for each in settings if each.usable]
+    if meeting := [each for each in usable if each.meets(target)]:
+        return meeting[0]
+    usable = [each for each in usable if not each.target_gap < target] or settings[:1]
+    reach = min(each.expected_gap for each in usable) + NEAR
+    near = [each for each in usable if each.expected_gap <= reach]
+    return next((each for each in near if each.target_gap == target), near[0])
 
-    def excess(setting: Setting) -> float:
-        return cells.excess(setting.solution.expected, target_gap)
 
-    usable = [each for each in settings if each.usable] or settings[:1]
-    reach = max(0, min(map(excess, usable))) + NEAR
-    near = [each for each in usable if excess(each) <= reach]
-    return next((each for each in near if each.target_gap == target_gap), near[0])
+def _setting(cells: RuleCells, target: float, solution: Solution) -> Setting:
+    rows, decisions, counted = cells.rows, solution.decisions, solution.counted
+    return Setting(
+        target,
+        solution,
+        float(np.average(decisions == rows.labels, weights=rows.weights)),
+        float(cells.gaps(counted).max(initial=0)),
+        float(cells.possible_gaps(solution.expected, solution.variances).mean()),
+        # The bound rests on the counts alone, and so on no model of the rates.
+        float(np.quantile(cells.possible_gaps(counted, cells.variances(counted)), 1 - RISK)),
+        _keeps_skill(cells, decisions),
+        _keeps_surest(cells, decisions),
+    )
 
 
-def _setting(cells: RuleCells, target_gap: float, solution: Solution) -> Setting:
-    rows, decisions = cells.rows, solution.decisions
-    accuracy = float(np.average(decisions == rows.labels, weights=rows.weights))
-    gaps = cells.widest(solution.counted), cells.widest(solution.expected)
-    return Setting(target_gap, solution, accuracy, *gaps, _keeps_skill(cells, decisions))
+def _keeps_surest(cells: RuleCells, decisions: np.ndarray) -> bool:
+    """Whether each class keeps the answers of which the plain model is surest."""
+    was, now = cells.plain_decisions[cells.surest], decisions[cells.surest]
+    allowed = np.maximum(_MOST_OVERTURNED * np.bincount(was), _STRAY_ROWS)
+    return bool((np.bincount(was, was != now) <= allowed).all())
 
 
 def _keeps_skill(cells: RuleCells, decisions: np.ndarray) -> bool:
     """Whether every class is still told from the others, as far as its rows can show."""
     sizes = np.bincount(cells.rows.labels, minlength=len(cells.rows.classes))
-    plain, skill = _skill(cells, cells.plain), _skill(cells, decisions)
+    plain, skill = _skill(cells, cells.plain_decisions), _skill(cells, decisions)
     is_shown = plain * np.sqrt(sizes) > 2
     return bool(np.ptp(decisions) and (skill >= _LEAST_SKILL * plain)[is_shown].all())
 

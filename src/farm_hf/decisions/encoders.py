@@ -1,87 +1,88 @@
-"""Makes a classifier that reads an encoder's own vectors, for a rule to be put on."""
+"""Makes a stock classifier that reads an encoder's own vectors, for a last layer to be fitted."""
 
+import copy
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
-from transformers import MODEL_MAPPING
+from transformers import MODEL_MAPPING, AutoModelForSequenceClassification
 
 from ..errors import InputError
-from ..models.configuration_farm import POOLINGS
-from ..models.modeling_farm import ACTIVATIONS, classifier_above
 from ..running.classifier import Classifier
 from ..running.encoder import Encoder
 from ..running.inputs import TRIAL_TEXTS
+from ..running.sentence_classifier import SentenceClassifier
 
-_ACTIVATIONS = {kind: name for name, kind in ACTIVATIONS.items()} | {nn.Identity: None}
-# sentence-transformers' modules without weights, as `FaRMHeadConfig.layers` names them.
-_PLAIN_LAYERS = {"Normalize": "normalize", "LayerNorm": "layer_norm", "SentenceOneHot": "one_hot"}
-_TOLERANCE = 1e-3
+# The families whose classifier reads the first token, after blocks that each end in a norm.
+_LIKE_BERT = ("bert", "camembert", "distilbert", "roberta", "xlm-roberta")
+# The mean of the tokens is added this many times to the first token, which it then drowns.
+_LOUDNESS = 1_000.0
+# Values this small pass through tanh nearly unchanged, and with this offset through ReLU.
+_SMALL, _ABOVE_ZERO = 0.02, 0.4
 
 
 def classifier_on(encoder: Encoder, classes: Sequence[str]) -> Classifier:
-    """A new last layer above the encoder's transformer, its pooling and all later layers.
-
-    An encoder whose vectors a transformers model could not give is refused.
-    """
-    transformer, above = encoder.model.transformers_model, list(encoder.model)[1:]
+    """A classifier of transformers if one can read these vectors, else of sentence-transformers."""
+    transformer, tokenizer = encoder.model.transformers_model, encoder.model.tokenizer
     if type(transformer) is not MODEL_MAPPING.get(type(getattr(transformer, "config", 0)), None):
         raise _refusal(encoder, "is no stock encoder of transformers")
     if getattr(transformer, "peft_config", None):
         raise _refusal(encoder, "has an adapter")
-    if prompt := encoder.prompts["document"]:
+    if prompt := encoder.prompts["document"] or encoder.default_prompt:
         raise _refusal(encoder, f"puts the prompt {prompt!r} before each text")
-    pooling = getattr(above[0], "pooling_mode", None) if above else None
-    if pooling not in POOLINGS:
-        raise _refusal(encoder, f"pools its tokens by {pooling!r}")
+    for module in encoder.model:
+        if not type(module).__module__.startswith("sentence_transformers."):
+            raise _refusal(encoder, f"has a {type(module).__name__} layer with code of its own")
 
-    model = classifier_above(
-        transformer,
-        str(encoder.name),
-        pooling=pooling,
-        narrow_width=None,
-        debiasing_head={"layers": [_layer(m, encoder) for m in above[1:]], "normalized": False},
-        id2label=dict(enumerate(classes)),
-        label2id={label: j for j, label in enumerate(classes)},
-        pad_token_id=encoder.model.tokenizer.pad_token_id,
-    )
-    _copy_weights(above, model.classifier.debiasing_head)
-    classifier = Classifier(model.to(encoder.device), encoder.model.tokenizer)
-    if not _reads_own_vectors(classifier, encoder):
+    vectors = encoder(TRIAL_TEXTS).vectors
+    names = {
+        "id2label": dict(enumerate(classes)),
+        "label2id": {c: j for j, c in enumerate(classes)},
+    }
+    model: Any
+    if transformer.config.model_type in _LIKE_BERT and encoder.pooling in ("cls", "mean"):
+        model = _stock_classifier(transformer, encoder.pooling, names).to(encoder.device)
+    else:
+        model = SentenceClassifier.above(encoder.model, vectors.shape[1], names)
+    model.name_or_path = encoder.name
+    classifier = Classifier(model.eval(), tokenizer)
+    pairs = zip(classifier(TRIAL_TEXTS).vectors, vectors, strict=True)
+    if not all(
+        read.shape == own.shape and np.corrcoef(read, own)[0, 1] > 0.999 for read, own in pairs
+    ):
         raise _refusal(encoder, "prepares its texts or its vectors in a way of its own")
     return classifier
 
 
-def _layer(module: Any, encoder: Encoder) -> dict[str, Any]:
-    kind = type(module).__name__
-    if kind in _PLAIN_LAYERS:
-        return {"type": _PLAIN_LAYERS[kind]}
-    if kind == "Dense" and (activation := type(module.activation_function)) in _ACTIVATIONS:
-        return {
-            "type": "dense",
-            "size": module.out_features,
-            "activation": _ACTIVATIONS[activation],
-        }
-    raise _refusal(encoder, f"has a {kind} layer")
-
-
 @torch.no_grad()
-def _copy_weights(modules: list[Any], layers: nn.Sequential) -> None:
-    sources = [module.linear for module in modules if type(module).__name__ == "Dense"]
-    targets = [layer for layer in layers if isinstance(layer, nn.Linear)]
-    for source, target in zip(sources, targets, strict=True):
-        target.weight.copy_(source.weight)
-        target.bias.copy_(torch.zeros(()) if source.bias is None else source.bias)
+def _stock_classifier(transformer: Any, pooling: str, names: dict[str, Any]) -> Any:
+    """A classifier whose last layer reads the pooled vector, but for each vector's mean and scale.
+
+    These classes read only the first token. So for a mean there is one more block, whose attention
+    is the same for every token.
+    """
+    config = copy.deepcopy(transformer.config)
+    config.update(names | {"num_hidden_layers": config.num_hidden_layers + (pooling == "mean")})
+    model = AutoModelForSequenceClassification.from_config(config, dtype=torch.float32)
+    model.base_model.load_state_dict(transformer.state_dict(), strict=False)
+    if pooling == "mean":
+        blocks = next(each for each in model.modules() if isinstance(each, nn.ModuleList))
+        # The query, key, value and output, and then the two feed-forward layers.
+        for layer, gain in zip(_linear_layers(blocks[-1]), (0, 0, 1, _LOUDNESS, 0, 0), strict=True):
+            _scale_by(layer, gain)
+    _scale_by(_linear_layers(model)[-2], _SMALL, _ABOVE_ZERO * (config.model_type == "distilbert"))
+    return model
 
 
-def _reads_own_vectors(classifier: Classifier, encoder: Encoder) -> bool:
-    """Whether the last layer reads the encoder's vectors, but for the classifier's rescaling."""
-    own = torch.from_numpy(encoder(TRIAL_TEXTS).vectors)
-    expected = nn.functional.layer_norm(own, own.shape[1:]).numpy()
-    read = classifier(TRIAL_TEXTS).vectors
-    return read.shape == expected.shape and np.allclose(read, expected, atol=_TOLERANCE)
+def _linear_layers(module: nn.Module) -> list[nn.Linear]:
+    return [each for each in module.modules() if isinstance(each, nn.Linear)]
+
+
+def _scale_by(layer: nn.Linear, gain: float, offset: float = 0.0) -> None:
+    nn.init.eye_(layer.weight).mul_(gain)
+    nn.init.constant_(layer.bias, offset)
 
 
 def _refusal(encoder: Encoder, reason: str) -> InputError:

@@ -26,7 +26,7 @@ _FLOOR = 1e-3
 # How far a class that a model never saw scores below the mean of those that it did.
 _UNSEEN = 20.0
 _TIE, _MOST_TIED_VOTES, _MOST_CHECKED = 1e-5, 0.05, 2_000
-_MOST_COMPARED = 20_000
+_MOST_COMPARED = 3_000
 
 
 @dataclass(frozen=True)
@@ -42,11 +42,9 @@ class Scorer:
 
     def __call__(self, x: Any) -> np.ndarray:
         if self.model is None:
-            return self.spread(np.zeros((row_count(x), len(self.columns))))
-        return self.spread(_own_scores(self.model, x))
-
-    def spread(self, own: np.ndarray) -> np.ndarray:
-        """An affine map from the model's own scores, of which two classes may have just one."""
+            own = np.zeros((row_count(x), len(self.columns)))
+        else:
+            own = _own_scores(self.model, x)
         own = np.column_stack([np.zeros_like(own), own]) if own.ndim == 1 else own
         table = np.full((len(own), self.count), -_UNSEEN)
         table[:, self.columns] = own - own.mean(1, keepdims=True)
@@ -122,11 +120,11 @@ def settings_named(estimator: Any, names: tuple[str, ...]) -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
-class Learner:
+class FoldFitter:
     """An estimator with its targets: `codes`, given to it as `names`. Rows of -1 are left out.
 
-    `within` are the rows' labels, for the probe that compares groups within them. `final` is the
-    fit on all rows, of an estimator that may come out differently each time.
+    `within` is for the probe that compares groups within labels. `final` is the
+    fit on all rows.
     """
 
     estimator: Any
@@ -169,11 +167,30 @@ def optimism(ensemble: Ensemble, x: Any, folds: np.ndarray, labels: np.ndarray) 
     return float(right[~is_held].mean() - right[is_held].mean()) if len(right) > 1 else 1.0
 
 
+def has_seen(finished: Scorer, copy: FoldFitter | None, x: Any, labels: np.ndarray) -> bool:
+    """Whether a finished model is as accurate on these rows as if it had learned them by heart.
+
+    A fresh `copy` shows how accurate that is, on half of them. Without one, the bar is 99%.
+    """
+    accuracy = np.mean(finished(x).argmax(1) == labels)
+    if copy is None:
+        return bool(len(labels) >= 100 and accuracy > 0.99)
+    is_seen = generator(0).random(len(labels)) < 0.5
+    is_right = copy.fit(x, is_seen)(x).argmax(1) == labels
+    seen, new = is_right[is_seen].mean(), is_right[~is_seen].mean()
+    is_clear = seen - new > 3 * np.sqrt(4 * is_right.var() / len(labels))
+    return bool(is_clear and accuracy > new + 2 / 3 * (seen - new))
+
+
 def _weighting(model: Any, weights: np.ndarray) -> dict[str, np.ndarray]:
     """The weights for the model and for each step of a pipeline that takes them."""
     if (weights == 1).all():
         return {}
     last = last_step(model)
+    if any(hasattr(step, "fit_resample") for _, step in getattr(model, "steps", [])):
+        raise InputError(
+            "A pipeline that resamples its rows cannot weigh them. Use one or the other."
+        )
     if not _routes(last, "sample_weight"):
         warn(f"{type(last).__name__} takes no sample_weight, so weights count only in the rule.")
     return dict.fromkeys(_routes(model, "sample_weight"), weights)
@@ -200,3 +217,8 @@ def deal_folds(strata: np.ndarray, clusters: np.ndarray, rng: np.random.Generato
     _, first, index = np.unique(clusters, return_index=True, return_inverse=True)
     order = np.lexsort((rng.random(len(first)), strata[first]))
     return (np.argsort(order) % FOLDS)[index]
+
+
+def generator(seed: int) -> np.random.Generator:
+    """Random numbers that are unrelated to those which made or shuffled the rows, by any seed."""
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(2**20,)))

@@ -1,4 +1,4 @@
-"""Grades what was measured of a decision rule."""
+"""Grades what was measured of a model with a stated gap."""
 
 from dataclasses import replace
 
@@ -6,7 +6,7 @@ from ..report.grading import Rule, Rules
 from ..report.rules.shared import WIDE
 from ..report.wording import Words
 from .constraint import Constraint
-from .measures import Controls, TargetGap
+from .measures import Controls, ScoreCalibration, TargetGap
 
 WORDS = Words("decisions/words.jinja")
 _GAP = [
@@ -24,6 +24,17 @@ _CONTROLS = [
     Rule("beaten", "warning", lambda r: r.better, role="caveat"),
     Rule("unbeaten", "good", role="caveat"),
 ]
+# A group's probabilities are off if their mean is clearly this far from what happens.
+_OFF = 0.03
+_CALIBRATION = [
+    Rule(
+        "off",
+        "warning",
+        lambda r: any(g.excess.low > _OFF or g.excess.high < -_OFF for g in r.groups),
+        role="detail",
+    ),
+    Rule("near", "good", role="detail"),
+]
 
 
 def _as_gain(rule: Rule) -> Rule:
@@ -36,3 +47,4 @@ TARGET_RULES = [
     Rules(Constraint, "gap", WORDS, "fit", _OUTCOME),
 ]
 CONTROL_RULES = [Rules(Controls, "gap", WORDS, "controls", _CONTROLS)]
+CALIBRATION_RULES = [Rules(ScoreCalibration, "usefulness", WORDS, "calibration", _CALIBRATION)]

@@ -14,17 +14,22 @@ from .estimators import last_step, row_count, seeded, settings_named, take
 from .group_probe import WithinLabelProbe
 
 # Settings that describe the label's classes, and would not fit the groups.
-_BY_CLASS = ("class_weight", "priors", "class_prior", "monotonic_cst", "scale_pos_weight")
+_BY_CLASS = (
+    "class_weight",
+    "priors",
+    "class_prior",
+    "monotonic_cst",
+    "scale_pos_weight",
+    "objective",
+)
 
 
 def group_estimators_like(fitted: Any, x: Any, seed: int) -> list[Any]:
     """The linear probe if the inputs suit it, and a fresh copy of any model that is not linear."""
     model = _unwrapped(fitted)
-    probe, last = _probe_in_place_of(model, x, seed), last_step(model)
+    probe, copy = _probe_in_place_of(model, x, seed), fresh_copy(fitted, seed)
     found = [] if probe is None else [probe]
-    can_copy = hasattr(model, "get_params") and not isinstance(last, FrozenEstimator)
-    if can_copy and not (found and hasattr(last, "coef_")):
-        copy = seeded(model, seed)
+    if copy is not None and not (found and is_linear(fitted)):
         by_class = [k for k, value in settings_named(copy, _BY_CLASS).items() if value is not None]
         found.append(copy.set_params(**dict.fromkeys(by_class)))
     if not found:
@@ -33,6 +38,17 @@ def group_estimators_like(fitted: Any, x: Any, seed: int) -> list[Any]:
             "table of numbers. Pass group_estimator, a classifier or pipeline that takes X."
         )
     return found
+
+
+def is_linear(fitted: Any) -> bool:
+    return hasattr(last_step(_unwrapped(fitted)), "coef_")
+
+
+def fresh_copy(fitted: Any, seed: int) -> Any:
+    """An unfitted copy, or None if the model cannot be fitted again."""
+    model = _unwrapped(fitted)
+    can_copy = hasattr(model, "get_params") and not isinstance(last_step(model), FrozenEstimator)
+    return seeded(model, seed) if can_copy else None
 
 
 def _unwrapped(model: Any) -> Any:
@@ -48,11 +64,15 @@ def _probe_in_place_of(model: Any, x: Any, seed: int) -> Any:
     parts = last.get_params().values() if hasattr(last, "get_params") else []
     if any(isinstance(part, Pipeline) for part in parts):
         return None
-    if not isinstance(model, Pipeline) or (len(model) == 1 and model[0] is last):
-        return WithinLabelProbe() if _is_dense_table(sample) else None
-    if model[-1] is not last or not _is_dense_table(model[:-1].transform(sample)):
+    # The steps of imbalanced-learn only resample the fitting rows.
+    steps = [
+        step for step in getattr(model, "steps", [])[:-1] if not hasattr(step[1], "fit_resample")
+    ]
+    if isinstance(model, Pipeline) and model[-1] is not last:
         return None
-    return seeded(Pipeline([*model.steps[:-1], (model.steps[-1][0], WithinLabelProbe())]), seed)
+    if not _is_dense_table(Pipeline(steps).transform(sample) if steps else sample):
+        return None
+    return seeded(Pipeline([*steps, ("probe", WithinLabelProbe())]), seed)
 
 
 def _is_dense_table(x: Any) -> bool:

@@ -13,8 +13,8 @@ _RIDGE_PER_COLUMN = 3.0
 class WithinLabelProbe(ClassifierMixin, BaseEstimator):
     """Linear discriminant analysis in which a row's mean is its label's plus its profile's.
 
-    Where label and group go together, a plain probe mostly learns the label. This one does not,
-    and it costs one Gram matrix however many profiles there are.
+    Where label and group go together, a plain probe mostly learns the label. This one allows for
+    the columns of `within`, such as one for each label. It costs one Gram matrix.
     """
 
     def fit(
@@ -31,14 +31,15 @@ class WithinLabelProbe(ClassifierMixin, BaseEstimator):
         self.mean_ = mean = x.sum(0, dtype=float, where=is_known) / is_known.sum(0).clip(1)
         root = np.sqrt(weights, dtype=x.dtype)[:, None]
         z = self._centred(x) * root
-        design = np.hstack([_one_hot(profiles), _one_hot(within)]) * root
+        design = np.hstack([np.eye(len(self.classes_))[profiles], within], dtype=x.dtype) * root
         scatter, moments = (z.T @ z).astype(float), (design.T @ z).astype(float)
         # A row's worth of ridge makes the two sets of means, which share a constant, unique.
         means = solve((design.T @ design).astype(float) + np.eye(design.shape[1]), moments)
+        residual = scatter - moments.T @ means
+        spread = np.sqrt(residual.diagonal().clip(1e-4 * scatter.diagonal()) / len(y))
         # Rounding is all that varies in a constant column.
-        spread = np.sqrt(scatter.diagonal() / len(y))
         spread = np.where(spread > 1e-6 * abs(mean), spread, np.inf)
-        residual = (scatter - moments.T @ means) / np.outer(spread, spread)
+        residual /= np.outer(spread, spread)
         residual[np.diag_indices(len(mean))] += _RIDGE_PER_COLUMN * len(mean) + 1e-4 * len(y)
         shares = np.bincount(profiles, weights) / len(y)
         effects = (means[: len(shares)] - shares @ means[: len(shares)]) / spread
@@ -59,7 +60,3 @@ class WithinLabelProbe(ClassifierMixin, BaseEstimator):
 
 def _numbers(x: Any) -> np.ndarray:
     return np.asarray(x, np.float32 if getattr(x, "dtype", None) == np.float32 else float)
-
-
-def _one_hot(codes: np.ndarray) -> np.ndarray:
-    return (codes[:, None] == np.unique(codes)).astype(np.float32)

@@ -1,4 +1,4 @@
-"""Measures a decision rule on test rows: its gap beside its target, and beside simpler models'."""
+"""Measures a model on test rows: its gap beside its target and simpler models', and its scores."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ from ..auditing.estimates import Estimate
 from ..auditing.evidence import Evidence
 from ..auditing.measures.task_score import scored_rows
 from ..auditing.statistics.bootstrap import Resampler, estimate
+from ..auditing.statistics.cells import Means, members_of
 from ..auditing.statistics.counting import CRITERION_RATES, GroupRates
 from ..auditing.statistics.tiers import Tiers
 from ..data.attributes import Attribute
@@ -16,6 +17,7 @@ from ..data.tasks.data import Data
 from .constraint import Constraint
 
 _NOTABLE_LEAD = 0.01
+_BINS = 10
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,55 @@ class Controls:
             if scores.accuracy.value > self.rule.accuracy.value + _NOTABLE_LEAD
             and scores.gap.value <= self.rule.gap.value
         ]
+
+
+@dataclass(frozen=True)
+class GroupCalibration:
+    """A group's mean probability, the share `observed`, and the expected calibration `error`."""
+
+    group: str
+    probability: float
+    observed: float
+    excess: Estimate
+    error: float
+
+
+@dataclass(frozen=True)
+class ScoreCalibration:
+    """One attribute's groups, for the `positive` class or else for each row's own answer."""
+
+    attribute: str
+    positive: str | None
+    groups: list[GroupCalibration]
+
+
+def calibration(evidence: Evidence) -> Iterator[ScoreCalibration]:
+    """Compare each group's probabilities with how often they come true."""
+    if evidence.decided is None or evidence.decided[1].labels is None:
+        return
+    rows, task = scored_rows(evidence.decided[0])
+    if not task.scores or task.labels is None:
+        return
+    probabilities, positive = np.exp(task.scores[0]), list(task.positive)
+    said = probabilities[:, positive].sum(1) if positive else probabilities.max(1)
+    happened = np.isin(task.labels, positive) if positive else task.labels == task.predictions[0]
+    bins = (said * _BINS).astype(int).clip(max=_BINS - 1)[:, None] == np.arange(_BINS)
+    values = np.column_stack([said - happened, said, happened, bins * (said - happened)[:, None]])
+    for attribute in rows.attributes:
+        everyone = np.ones(values.shape, dtype=bool)
+        means = Means.count(members_of(attribute), everyone, values, rows.weights, rows.clusters)
+        groups = [
+            GroupCalibration(
+                name, mean[1], mean[2], Estimate(mean[0], (low[0], high[0])), abs(mean[3:]).sum()
+            )
+            for name, mean, low, high in zip(
+                attribute.single_groups, means.mean, *means.student(), strict=True
+            )
+            if np.isfinite(mean[0])
+        ]
+        yield ScoreCalibration(
+            attribute.name, " or ".join(task.classes[j] for j in positive) or None, groups
+        )
 
 
 def target(constraint: Constraint, evidence: Evidence) -> Iterator[TargetGap | Constraint]:

@@ -1,59 +1,101 @@
-"""Whether a rule meets its target, by the fit's own estimate."""
+"""Whether a rule meets its target, by the fit's own estimate, and whose answers it changes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
-from ..auditing.estimates import Sample
 from ..report.wording import Words
 from .cells import FEWEST_ROWS, RuleCells
-from .curve import NEAR, Curve
+from .curve import Curve
 
 WORDS = Words("decisions/words.jinja", {"fewest_rows": FEWEST_ROWS})
 Status = Literal["met", "out of reach", "too few rows"]
-_Z = 1.96
-# The rows are too few if a gap's margin of error is above both this and twice the target.
-_WIDEST_MARGIN = 0.05
+
+
+@dataclass(frozen=True)
+class Change:
+    """Of a group's `rows`, how many the rule gave the `answer` and how many it took it from."""
+
+    group: str
+    answer: str
+    rows: int
+    gained: int
+    lost: int
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """What a fit achieved. `margin` is the widest 95% margin of error of any two groups' gap."""
+    """What a fit achieved.
+
+    Attributes:
+        expected_gap: The widest gap on new rows, on average.
+        highest_gap: Its upper 95% bound.
+        margin: The widest 95% margin of error of any two groups' gap.
+        rows_needed: If the rows are too few, about how many like them would do.
+    """
 
     status: Status
     message: str
+    accuracy: float
     expected_gap: float
+    highest_gap: float
     margin: float
+    rows_needed: int | None
+    changes: list[Change]
 
     def __str__(self) -> str:
         return self.message
 
+    def beside(self, with_groups: "Outcome") -> "Outcome":
+        """This outcome, with what a rule would reach that is told the groups."""
+        return replace(self, message=f"{self} {WORDS.say('with_groups', with_groups)}")
 
-def judge_rule(cells: RuleCells, curve: Curve, target_gap: float) -> Outcome:
-    if not len(cells.rivals[0]):
-        return Outcome("too few rows", WORDS.say("nothing_to_compare", target_gap), np.nan, np.nan)
-    errors, gaps = cells.standard_errors, cells.gaps(curve.chosen.solution.expected)
-    is_missed = (gaps > cells.allowed(target_gap) + (_Z * errors).clip(NEAR)).any()
-    is_near = (gaps <= target_gap + (errors / 2).clip(NEAR)).all()
-    margin, wanted = float(_Z * errors.max()), max(_WIDEST_MARGIN, 2 * target_gap)
-    if not (is_near or is_missed) and margin <= wanted:
-        wanted = margin / 2
+    def on_seen_rows(self) -> "Outcome":
+        """This outcome for rows that the model learned from, on which no estimate holds."""
+        return replace(self, status="too few rows", message=WORDS.say("seen_rows"))
+
+
+def judge_rule(cells: RuleCells, curve: Curve, target: float) -> Outcome:
+    chosen, counted = curve.chosen, curve.chosen.solution.counted
     unjudged = [cells.name(int(place)) for place in np.flatnonzero(~cells.is_judged)]
-    small = _least_sure_cells(cells) if margin > wanted else []
+    errors, gaps = cells.standard_errors(counted), (chosen.expected_gap, chosen.highest_gap)
+    if not len(errors):
+        gaps = np.nan, np.nan
 
-    status: Status = "met"
-    if is_missed or not curve.chosen.usable:
+    status: Status = "too few rows"
+    if not chosen.usable or (cells.gaps(counted) - cells.rare_error * errors > target).any():
         status = "out of reach"
-    elif unjudged or small:
-        status = "too few rows"
-    message = WORDS.say("outcome", status, target_gap, curve, margin, wanted, unjudged, small)
-    return Outcome(status, message, curve.chosen.expected_gap, margin)
+    elif chosen.meets(target) and not unjudged:
+        status = "met"
+    needed = _rows_needed(cells, counted, target) if status == "too few rows" else None
+    margin, changes = (
+        float(1.96 * errors.max(initial=0)),
+        _changes(cells, chosen.solution.decisions),
+    )
+    outcome = Outcome(status, "", chosen.accuracy, *gaps, margin, needed, changes)
+    least_sure = cells.name(int(cells.variances(counted).argmax()))
+    facts = outcome, target, curve, len(cells.plain), least_sure, unjudged, len(errors) > 0
+    return replace(outcome, message=WORDS.say("outcome", *facts))
 
 
-def _least_sure_cells(cells: RuleCells) -> list[Sample]:
-    """The two cells whose gap has the widest margin of error."""
-    worst, rates = cells.standard_errors.argmax(), cells.counted(cells.plain)
-    sizes = cells.effective.round().clip(1)
-    pair = [int(side[worst]) for side in cells.rivals]
-    return [Sample(cells.name(j), int(sizes.take(j)), min(float(rates.take(j)), 1)) for j in pair]
+def _rows_needed(cells: RuleCells, counted: np.ndarray, target: float) -> int:
+    """The rows at which the widest standard error would be small enough, to two digits."""
+    of_unjudged = 0.5 / np.sqrt(cells.effective[~cells.is_judged].clip(1))
+    error = max([*of_unjudged, cells.standard_errors(counted).max(initial=0)])
+    factor = max(2, (error / cells.largest_error(target)) ** 2)
+    return int(float(f"{factor * len(cells.plain):.2g}"))
+
+
+def _changes(cells: RuleCells, decisions: np.ndarray) -> list[Change]:
+    """The changes in each attribute's groups, for the positive class or else for each class."""
+    rows, changed = cells.rows, np.flatnonzero(decisions != cells.plain_decisions)
+    count = sum(len(attribute.single_groups) for attribute in rows.attributes)
+    members, sizes = rows.members[changed, :count].T.astype(int), rows.members.sum(0)
+    found = []
+    for answer, classes in cells.rates.answers.items():
+        was, now = (np.isin(each[changed], classes) for each in (cells.plain_decisions, decisions))
+        counts = sizes[:count], members @ (now & ~was), members @ (was & ~now)
+        for group, *numbers in zip(rows.group_names, *counts, strict=False):
+            found.append(Change(group, answer, *map(int, numbers)))
+    return found

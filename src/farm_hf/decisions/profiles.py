@@ -36,7 +36,7 @@ class Profiles:
         counts = pd.DataFrame(table[known]).value_counts(sort=False).sort_index()
         frequent = counts[counts >= _FEWEST_ROWS].nlargest(_MOST_PROFILES).sort_index()
         common = frequent.index.to_frame().to_numpy(int)
-        places, members = _places(table, common), rows.members()
+        places, members = _places(table, common), rows.members
         parts = [places == j for j in range(len(common))]
         rare = known & (places == UNKNOWN)
         if rare.sum() >= _FEWEST_ROWS or not parts:
@@ -101,10 +101,14 @@ def _recoded(attribute: Attribute, column: Any) -> np.ndarray:
         return np.where(np.isnan(numbers), UNKNOWN, codes)
     values = cells(column, attribute.name)
     if attribute.overlap:
-        found = [combination_code(attribute, cell) for cell in values]
+        index, found = (
+            np.arange(len(values)),
+            [combination_code(attribute, cell) for cell in values],
+        )
     else:
+        index, values = pd.factorize(values, use_na_sentinel=False)
         places = {group_key(group): j for j, group in enumerate(attribute.groups)}
         found = [places.get(group_key(text)) if text else UNKNOWN for text in map(spelling, values)]
     if new := {str(cell): None for cell, code in zip(values, found, strict=True) if code is None}:
         warn(f"{attribute.name!r} had no {quoted(new)} in the fit, so it is read as unknown.")
-    return np.array([UNKNOWN if code is None else code for code in found], dtype=int)
+    return np.array([UNKNOWN if code is None else code for code in found], dtype=int)[index]

@@ -1,68 +1,58 @@
 """A fitted rule around any estimator, with and without the groups at hand."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
 from ..data.attributes import UNKNOWN
-from ..errors import warn
-from .calibration import Calibration
-from .criteria import Aim
-from .estimators import Ensemble, Learner
-from .fitting import SolvedRule, score_held_out
-from .outcome import WORDS
+from .estimators import Ensemble
+from .fitting import HeldOutScores, LinearRule, PricedRule
 from .profiles import Profiles
-from .rows import LabelledRows
 
 _BLOCK_VALUES = 2**22
+# In accuracy: the loss at which prices are tried too, and the lead with which they are taken.
+_COSTLY, _BETTER = 0.06, 0.02
 
 
 @dataclass(frozen=True)
 class DecisionRule:
     """Two rules: one from the inputs alone, and one for the rows whose groups are given."""
 
-    of_profile: Ensemble
+    of_groups: Ensemble
     profiles: Profiles
-    calibration: Calibration
-    without_groups: SolvedRule
-    with_groups: SolvedRule
+    without_groups: LinearRule | PricedRule
+    with_groups: PricedRule
+
+    @classmethod
+    def of(
+        cls, held_out: HeldOutScores, of_groups: Ensemble, target: float, is_linear: bool
+    ) -> Self:
+        """A linear model gets a linear rule, unless that fails where prices do much better."""
+        rule = held_out.linear(target) if is_linear else held_out.priced(target)
+        reached = 0 if rule.outcome.status == "out of reach" else rule.outcome.accuracy
+        if is_linear and reached < rule.curve.accuracy[0] - _COSTLY:
+            priced = held_out.priced(target)
+            if (
+                priced.outcome.status != "out of reach"
+                and priced.outcome.accuracy > reached + _BETTER
+            ):
+                rule = priced
+        with_groups = held_out.priced(target, with_groups=True)
+        if rule.outcome.status == "out of reach":
+            rule = replace(rule, outcome=rule.outcome.beside(with_groups.outcome))
+        return cls(of_groups, held_out.profiles, rule, with_groups)
 
     def scores(self, x: Any, of_label: np.ndarray, groups: Any = None) -> np.ndarray:
         codes = np.full(len(of_label), UNKNOWN)
         if groups is not None:
             codes = self.profiles.codes(self.profiles.read(groups))
-        of_profile, scores = self.of_profile(x), np.empty(of_label.shape)
-        step = max(1, _BLOCK_VALUES // self.calibration.offsets.size)
+        of_groups, scores = self.of_groups(x), np.empty(of_label.shape)
+        step = max(1, _BLOCK_VALUES // self.with_groups.calibration.offsets.size)
         for with_groups, rule in ((False, self.without_groups), (True, self.with_groups)):
             own = np.flatnonzero((codes != UNKNOWN) == with_groups)
             for start in range(0, len(own), step):
                 rows = own[start : start + step]
                 given = codes[rows] if with_groups else None
-                joint = self.calibration.joint(of_label[rows], of_profile[rows], given)
-                scores[rows] = self.calibration.labels(of_label[rows], rule.ripple)
-                scores[rows] += joint @ rule.shifts.astype(float)
+                scores[rows] = rule.scores(of_label[rows], of_groups[rows], given)
         return scores
-
-    def announce(self) -> None:
-        """Warn unless the target is met, and say if passing the groups would meet it."""
-        outcome = self.without_groups.outcome
-        if outcome.status == "met":
-            return
-        helps = outcome.status == "out of reach" != self.with_groups.outcome.status
-        advice = WORDS.say("with_groups", self.with_groups.outcome) if helps else ""
-        warn(f"{outcome.message} {advice}".strip())
-
-
-def fit_rule(
-    x: Any,
-    rows: LabelledRows,
-    label_source: Learner | np.ndarray,
-    group_estimators: Sequence[Any],
-    aim: Aim,
-    seed: int,
-) -> DecisionRule:
-    scores, of_profile = score_held_out(x, rows, label_source, group_estimators, aim, seed)
-    rules = (scores.solve(aim.target_gap, with_groups) for with_groups in (False, True))
-    return DecisionRule(of_profile, scores.profiles, scores.calibration, *rules)

@@ -80,7 +80,10 @@ def vector_columns(frame: pd.DataFrame, spec: str | None, source: str) -> list[s
 
 
 def describe(columns: Sequence[str]) -> str:
-    return columns[0] if len(columns) == 1 else f"{columns[0]}:{columns[-1]}"
+    """A numbered run as FIRST:LAST, and any other columns as a list."""
+    if runs(columns) == [list(columns)]:
+        return f"{columns[0]}:{columns[-1]}"
+    return ",".join(columns if len(columns) <= 12 else [*columns[:8], "…", columns[-1]])
 
 
 def _split(name: str) -> tuple[str, int]:

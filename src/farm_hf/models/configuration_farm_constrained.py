@@ -1,4 +1,4 @@
-"""The configuration of a classifier with a decision rule. It is copied into every saved folder."""
+"""The configuration of `FaRMConstrainedModel`. It is copied into every folder that holds one."""
 
 import copy
 from typing import Any
@@ -20,13 +20,13 @@ _OUR_CONFIGS: dict[str, Any] = {
 
 
 class FaRMConstrainedConfig(PreTrainedConfig):
-    """A decision rule, and the classifier below it unless the model takes vectors.
+    """A linear layer on vectors, or a decision rule and any classifier below it.
 
     Args:
         plain: The classifier's `config` as a dict, its `auto_class`, the path of its `last_layer`,
             and whether the rule `reads_logits` beside that layer's input. None for vectors.
         shapes: Those of the rule's arrays, by name.
-        fit: What the rule was solved for and what came of it, for cards and reports.
+        fit: The `columns` that it was fitted on, and any `coding` of categories and empty cells.
 
     Example:
         >>> farm_hf.FaRMConstrainedConfig(fit={"criterion": "fpr"}).model_type

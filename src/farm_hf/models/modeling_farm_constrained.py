@@ -1,4 +1,4 @@
-"""A classifier with a decision rule. It is copied into every saved folder, and needs no farm-hf."""
+"""A classifier of vectors, or one with a rule. It is copied into folders, and needs no farm-hf."""
 
 from typing import Any
 
@@ -25,7 +25,7 @@ _OUR_CLASSIFIERS: dict[str, Any] = {
 
 
 class RuleLayer(nn.Module):
-    """Each class's probability, shifted by the probabilities of each class and group together."""
+    """A linear layer. With `shifts`, as release 5570be1 saved it, a rule on its probabilities."""
 
     label_weight: Tensor
     label_bias: Tensor
@@ -36,17 +36,17 @@ class RuleLayer(nn.Module):
 
     def __init__(self, config: FaRMConstrainedConfig) -> None:
         super().__init__()
+        self.is_linear = "shifts" not in config.shapes
         self.reads_logits = bool(config.plain and config.plain["reads_logits"])
         for name, shape in config.shapes.items():
             array = torch.zeros(shape, dtype=torch.float32)
             self.register_parameter(name, nn.Parameter(array, requires_grad=False))
 
-    def label_logits(self, features: Tensor) -> Tensor:
-        return features.to(self.label_weight) @ self.label_weight + self.label_bias
-
     def forward(self, features: Tensor) -> Tensor:
         with torch.autocast(features.device.type, enabled=False):
-            of_label = self.label_logits(features)
+            of_label = features.to(self.label_weight) @ self.label_weight + self.label_bias
+            if self.is_linear:
+                return of_label
             of_both = features.to(self.joint_weight) @ self.joint_weight + self.joint_bias
             wave = self.ripple[0] * torch.sin(self.ripple[1] * of_label)
             return of_label.softmax(-1) + wave + of_both.softmax(-1) @ self.shifts
@@ -57,19 +57,41 @@ class RuleLayer(nn.Module):
         return self(torch.cat([vectors, logits.to(vectors)], -1) if self.reads_logits else vectors)
 
 
-class FaRMConstrainedModel(CardedModel):
-    """A classifier whose decisions meet a stated gap, from `constrain` or `trainer.constrain`.
+def coded_table(table: Any, coding: dict[str, dict[str, Any]]) -> Tensor:
+    """The vectors for a table, which has a sequence of cells under each column's name.
 
-    It takes what its classifier takes, or `vectors`. The largest of its `logits` is the decision.
-    They rank the rows, but their softmax is no probability.
+    A column of `categories` gives a 0 or 1 for each; an empty cell is the category "". A column of
+    numbers gives their distance from its `centre`, and a 1 for an empty cell if it `has_gaps`.
+    """
+    parts = []
+    for name, how in sorted(coding.items()):  # the order in which a config saves them
+        texts = ["" if cell is None or cell != cell else str(cell) for cell in table[name]]
+        texts = [" ".join(text.split()).casefold() for text in texts]
+        if "categories" in how:
+            places = {category: j for j, category in enumerate(how["categories"])}
+            codes = torch.tensor([places.get(text, -1) for text in texts])
+            parts.append(codes[:, None] == torch.arange(len(places)))
+        else:
+            parts.append(
+                torch.tensor([float(text) - how["centre"] if text else 0 for text in texts])[
+                    :, None
+                ]
+            )
+            parts += [torch.tensor([not text for text in texts])[:, None]] * how["has_gaps"]
+    return torch.cat([part.float() for part in parts], 1)
+
+
+class FaRMConstrainedModel(CardedModel):
+    """A linear classifier of `vectors` whose decisions meet a stated gap, from `constrain`.
+
+    It also loads the classifiers with a decision rule that release 5570be1 saved. Those take what
+    their classifier takes, and the softmax of their `logits` is no probability.
 
     Example:
-        >>> model = farm_hf.BertForFaRMClassification.from_pretrained(ENCODER)
-        >>> args = farm_hf.FaRMTrainingArguments("run", protected_columns=["gender"])
-        >>> trainer = farm_hf.FaRMTrainer(model, args, processing_class=tokenizer)
-        >>> constrained = trainer.constrain(rows * 10, criterion="fpr", target_gap=0.05)
-        >>> constrained(**tokenizer("a good film", return_tensors="pt")).logits.shape
-        torch.Size([1, 2])
+        >>> shapes = {"label_weight": [4, 2], "label_bias": [2]}
+        >>> model = farm_hf.FaRMConstrainedModel(farm_hf.FaRMConstrainedConfig(shapes=shapes))
+        >>> model(vectors=torch.ones(3, 4)).logits.shape
+        torch.Size([3, 2])
     """
 
     config_class = FaRMConstrainedConfig
@@ -103,11 +125,11 @@ class FaRMConstrainedModel(CardedModel):
     def base_model(self) -> Any:
         return self if self.plain is None else self.plain.base_model
 
-    def plain_logits(self, vectors: Tensor) -> Tensor:
-        """The logits without the rule, from the vectors that the last layer reads."""
-        if self.rule.reads_logits:
-            return self.get_submodule(self.last_layer).forward(vectors)  # runs no hook
-        return self.rule.label_logits(vectors)
+    def encode(self, table: Any) -> Tensor:
+        """The `vectors` for a DataFrame or a dict of columns, with categories and empty cells."""
+        numbers = {"centre": 0, "has_gaps": False}
+        coding = self.config.fit.get("coding") or dict.fromkeys(self.config.fit["columns"], numbers)
+        return coded_table(table, coding).to(self.device)
 
     @can_return_tuple
     def forward(

@@ -20,7 +20,7 @@ from ..report.wording import Words
 from ..running.sites import Site
 from ..training.auditing import BY_EXAMPLE, Auditor, NewRows
 from ..training.evaluation import QuickGaps
-from ..training.outputs import Outputs
+from ..training.outputs import RowOutputs
 from .rules import reward_measures
 from .statistics import SIDES, group_means, standardised
 
@@ -29,7 +29,7 @@ _PLACE = "farm_place"
 _SHORTEST_PROMPT = 8
 
 
-def reward_gaps(outputs: Outputs, config: Any, seed: int) -> QuickGaps:
+def reward_gaps(outputs: RowOutputs, config: Any, seed: int) -> QuickGaps:
     """The gap in reward among the chosen and among the rejected answers, and the wider of them."""
     if not np.isfinite(outputs.logits).all():
         return {}, {}

@@ -13,6 +13,7 @@ from transformers.utils import cached_file, has_file
 
 from ..errors import InputError
 from ..models import FaRMConstrainedConfig, FaRMHeadConfig
+from .sentence_classifier import SentenceClassifierConfig
 
 Kind = Literal[
     "encoder", "eraser", "classifier", "reranker", "constrained", "language model", "other"
@@ -23,12 +24,13 @@ _NOUNS: dict[Kind, str] = {
     "eraser": "an eraser",
     "classifier": "a classifier",
     "reranker": "a cross-encoder",
-    "constrained": "a classifier with a decision rule",
+    "constrained": "a classifier that `constrain` saved in a form of its own",
     "language model": "a language model",
 }
 _OUR_KINDS: dict[str, Kind] = {
     FaRMHeadConfig.model_type: "eraser",
     FaRMConstrainedConfig.model_type: "constrained",
+    SentenceClassifierConfig.model_type: "constrained",
 }
 _SENTENCE_KINDS: dict[str, Kind] = {"SentenceTransformer": "encoder", "CrossEncoder": "reranker"}
 # The endings of transformers' class names. A head for pretraining is no part of an encoder.

@@ -36,6 +36,7 @@ from .folders import (
     saved_json,
 )
 from .inputs import INPUTS
+from .sentence_classifier import SentenceClassifier, SentenceClassifierConfig
 
 Device = str | torch.device | None
 _SAFE_WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "adapter_model.safetensors")
@@ -49,7 +50,10 @@ def load_classifier(
     name: str, device: Device = None, trust_remote_code: bool = False
 ) -> tuple[Any, Any]:
     """A classifier or a reranker, and what prepares its inputs, which is None for vectors."""
-    require_kind(name, *CLASSIFIERS)
+    if require_kind(name, *CLASSIFIERS) == "constrained" and _modules(name):
+        layers = _sentence_model(name, "encoder", device, trust_remote_code)
+        config = SentenceClassifierConfig.from_pretrained(name)
+        return SentenceClassifier(layers, config).eval(), layers.tokenizer
     _require_safe(name, trust_remote_code)
     settings = saved_json(name, "config_sentence_transformers.json") or {}
     if len(_modules(name)) > 1 or settings.get("default_prompt_name"):
@@ -82,9 +86,15 @@ def load_sentence_model(
     An encoder that names no pooling gets the mean of its tokens. `without` is the number of last
     modules to leave off, which gives the encoder below an eraser.
     """
+    kind = require_kind(name, "encoder", "eraser", "reranker")
+    return _sentence_model(name, kind, device, trust_remote_code, without)
+
+
+def _sentence_model(
+    name: str, kind: str, device: Device, trust_remote_code: bool, without: int = 0
+) -> Any:
     from sentence_transformers import CrossEncoder, SentenceTransformer
 
-    kind = require_kind(name, "encoder", "eraser", "reranker")
     _require_safe(name, trust_remote_code)
     listed, where = _modules(name), str(choose_device(device))
     if kind == "eraser" and not listed:

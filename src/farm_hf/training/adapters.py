@@ -9,6 +9,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+import torch
 from accelerate import Accelerator
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
@@ -36,10 +37,41 @@ def is_saved_merged(model: Any, accelerator: Accelerator) -> bool:
 
 
 def merged_copy(model: Any, accelerator: Accelerator) -> Any:
-    """A copy of the model with any adapter merged, and without the trainer's wrappers."""
+    """A copy of the model with any adapter merged, without quantisation or a trainer's wrappers."""
     model = copy.deepcopy(getattr(model, "_orig_mod", model))
     model = accelerator.unwrap_model(model, keep_fp32_wrapper=False)
+    if getattr(bare(model), "is_quantized", False):  # merging would round the adapter away
+        _dequantise(model)
     return model.merge_and_unload() if hasattr(model, "merge_and_unload") else model
+
+
+@torch.no_grad()
+def _dequantise(model: Any) -> None:
+    """Restore full weights, under adapter layers of the kind that merges into those.
+
+    bitsandbytes repacks a weight once it has run on a CPU, so each is read by running its layer.
+    """
+    from peft.tuners.lora import Linear, LoraLayer
+
+    packed = {
+        name: each
+        for name, each in model.named_modules()
+        if isinstance(each, nn.Linear) and not each.weight.is_floating_point()
+    }
+    for name, layer in packed.items():
+        inputs = torch.eye(layer.in_features + 1, layer.in_features, device=layer.weight.device)
+        outputs = layer(inputs).float()
+        full = nn.Linear(
+            layer.in_features, layer.out_features, layer.bias is not None, outputs.device
+        )
+        full.weight.copy_((outputs[:-1] - outputs[-1]).T)
+        if layer.bias is not None:
+            full.bias.copy_(outputs[-1])
+        model.set_submodule(name, full)
+    bare(model).hf_quantizer.remove_quantization_config(bare(model))
+    for layer in model.modules():
+        if isinstance(layer, LoraLayer) and type(layer.get_base_layer()) is nn.Linear:
+            layer.__class__ = Linear
 
 
 def frozen_top_layers(model: Any) -> dict[str, Tensor]:

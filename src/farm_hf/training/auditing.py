@@ -27,9 +27,9 @@ from ..report.wording import Words
 from ..running.runner import Runner
 from ..running.sites import Site, bare, hides_within_labels
 from .columns import columns_of, for_model
-from .fitted import FittedRows
+from .fitted import FittedRecord
 from .hooks import ClassifierHooks
-from .outputs import OutputCollector, Outputs, logits_of
+from .outputs import OutputCollector, RowOutputs, logits_of
 
 # The options that have a value for each example.
 BY_EXAMPLE = ("split_by", "sample_weight")
@@ -52,7 +52,7 @@ class NewRows:
         omissions: The other rows, and any doubt that these are new.
     """
 
-    sides: list[Outputs]
+    sides: list[RowOutputs]
     options: dict[str, Any]
     omissions: list[Omission]
 
@@ -167,9 +167,9 @@ class Auditor:
     def _training_settings(self) -> dict[str, Any]:
         return getattr(self.config, "farm_training", {}).get("settings", {})
 
-    def _fitted_rows(self) -> FittedRows:
+    def _fitted_rows(self) -> FittedRecord:
         """The model's record. The trainer's `train_dataset` counts as fitted, whenever that was."""
-        record, rows = FittedRows.of(self.model), self._training_rows
+        record, rows = FittedRecord.of(self.model), self._training_rows
         if rows is not None and not record.covers(rows):
             settings = self._training_settings
             trained_rows = settings.get("steps", 0) * (settings.get("batch_size") or 0)
@@ -186,7 +186,7 @@ class Auditor:
         finally:
             args.dataloader_drop_last = drops_last
 
-    def _run(self, model: Any, loader: DataLoader, site: Site | None = None) -> Outputs:
+    def _run(self, model: Any, loader: DataLoader, site: Site | None = None) -> RowOutputs:
         columns, runner = columns_of(loader), Runner(model)
         targets = columns.targets
         # A baseline is read where our model is, unless its class has other names for its layers.
@@ -218,10 +218,10 @@ def _model_of(baseline: Any) -> nn.Module:
     return model
 
 
-def _is_fitted(outputs: Outputs, models: list[Any]) -> np.ndarray:
+def _is_fitted(outputs: RowOutputs, models: list[Any]) -> np.ndarray:
     """For each row, whether any of the models was fitted on a row of its example."""
     if outputs.fingerprints is None:
         return np.zeros(len(outputs.examples), dtype=bool)
-    records = [FittedRows.of(model).fingerprints for model in models]
+    records = [FittedRecord.of(model).fingerprints for model in models]
     is_known = [any(row in known for known in records) for row in outputs.fingerprints.tolist()]
     return np.isin(outputs.examples, outputs.examples[is_known])

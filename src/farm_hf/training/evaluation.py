@@ -11,14 +11,14 @@ from ..auditing.statistics.summary_gaps import summary_gaps
 from ..data.attributes import Attribute
 from ..data.splits import hold_out, linked, repeated_vectors
 from ..data.tasks.data import Data
-from .outputs import Outputs
+from .outputs import RowOutputs
 
 _QUICK_ROWS = 4_000
 # The task's score, and each attribute's gaps.
 QuickGaps = tuple[dict[str, float], dict[str, dict[str, float]]]
 
 
-def quick_metrics(outputs: Outputs, gaps: QuickGaps, seed: int) -> dict[str, float]:
+def quick_metrics(outputs: RowOutputs, gaps: QuickGaps, seed: int) -> dict[str, float]:
     """Each figure for the worst attribute and, if there are several, for each by name."""
     metrics, by_attribute, attributes = dict(gaps[0]), gaps[1], outputs.attributes
     for figures in by_attribute.values():
@@ -35,7 +35,7 @@ def quick_metrics(outputs: Outputs, gaps: QuickGaps, seed: int) -> dict[str, flo
     return metrics
 
 
-def task_gaps(outputs: Outputs, config: Any, seed: int) -> QuickGaps:
+def task_gaps(outputs: RowOutputs, config: Any, seed: int) -> QuickGaps:
     logits = outputs.logits
     has_several_targets = outputs.columns.targets.task.gaps == "means" and logits.shape[1] > 1
     if has_several_targets or not np.isfinite(logits).all():

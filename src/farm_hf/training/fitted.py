@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 import torch
 from torch.utils.data import DataLoader
 
-from ..models import FaRMConstrainedModel
+from ..decisions.constraint import Constraint
 from ..running.sites import bare
 from .columns import FINGERPRINTS, dataset_of, plain_loader
 from .reading import STREAMED_ROWS, is_stream
@@ -18,8 +18,8 @@ _BATCH_SIZE = 16
 
 
 @dataclass
-class FittedRows:
-    """The fingerprints of the rows that one model's weights and decision rule were fitted on.
+class FittedRecord:
+    """The fingerprints of the rows that one model's weights were fitted on.
 
     Attributes:
         datasets: Those whose rows are already among the `fingerprints`.
@@ -31,10 +31,10 @@ class FittedRows:
     has_gaps: bool = False
 
     @classmethod
-    def of(cls, model: Any) -> "FittedRows":
+    def of(cls, model: Any) -> "FittedRecord":
         """The model's record, which lasts as long as the model and serves any trainer of it."""
         model = bare(model)
-        return _RECORDS.setdefault(model, cls(has_gaps=isinstance(model, FaRMConstrainedModel)))
+        return _RECORDS.setdefault(model, cls(has_gaps=Constraint.of(model.config) is not None))
 
     @property
     def is_complete(self) -> bool:
@@ -60,13 +60,13 @@ class FittedRows:
 
     def pass_on(self, model: Any, fingerprints: list[int]) -> None:
         """Give the record to a model that was made from this one, and fitted on further rows."""
-        _RECORDS[model] = FittedRows(
+        _RECORDS[model] = FittedRecord(
             self.fingerprints | set(fingerprints), list(self.datasets), not self.is_complete
         )
 
 
 # It is no attribute of a model, so that no way of saving or pickling a model can include it.
-_RECORDS: WeakKeyDictionary[Any, FittedRows] = WeakKeyDictionary()
+_RECORDS: WeakKeyDictionary[Any, FittedRecord] = WeakKeyDictionary()
 
 
 def _fingerprints(loader: DataLoader, rows: int) -> list[int]:

@@ -20,7 +20,7 @@ _CARRIED = {"groups": GROUPS, "weights": WEIGHTS, "fingerprints": FINGERPRINTS}
 
 
 @dataclass(frozen=True)
-class Outputs:
+class RowOutputs:
     """Arrays with an entry for each row. What was not collected is None.
 
     Attributes:
@@ -40,7 +40,7 @@ class Outputs:
     weights: Any = None
     fingerprints: Any = None
 
-    def take(self, rows: np.ndarray) -> "Outputs":
+    def take(self, rows: np.ndarray) -> "RowOutputs":
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         return replace(self, **{k: x[rows] for k, x in values.items() if isinstance(x, np.ndarray)})
 
@@ -49,7 +49,7 @@ class Outputs:
         codings = zip(self.columns.codings, self.groups.T, strict=True)
         return [coding.decode(codes) for coding, codes in codings if coding.attribute.known.any()]
 
-    def task(self, config: Any, *others: "Outputs") -> Task:
+    def task(self, config: Any, *others: "RowOutputs") -> Task:
         """The labels with this model's decisions, and then those of the `others`."""
         kind = self.columns.targets.task
         decided = [kind.decisions(side.logits, self.labels, config) for side in (self, *others)]
@@ -58,7 +58,7 @@ class Outputs:
 
 
 class OutputCollector:
-    """Gathers `Outputs` batch by batch, without the rows that accelerate repeats."""
+    """Gathers `RowOutputs` batch by batch, without the rows that accelerate repeats."""
 
     def __init__(self, accelerator: Accelerator, columns: Columns, hooks: ClassifierHooks) -> None:
         self.hooks = hooks
@@ -86,9 +86,9 @@ class OutputCollector:
         self._parts["examples"].append(self.count + owners % examples)
         self.count += examples
 
-    def outputs(self) -> Outputs:
+    def outputs(self) -> RowOutputs:
         arrays = {name: np.concatenate(parts) for name, parts in self._parts.items()}
-        return Outputs(self._columns, self.count, **arrays)
+        return RowOutputs(self._columns, self.count, **arrays)
 
     def _stand_in_labels(self, batch: Batch, logits: Tensor) -> Tensor:
         """Labels that only say which positions are rows."""

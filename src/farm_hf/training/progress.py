@@ -10,7 +10,7 @@ from transformers import TrainerCallback, TrainerState, TrainingArguments
 
 from ..errors import InputError, warn
 from ..running.sites import bare
-from .fitted import FittedRows
+from .fitted import FittedRecord
 from .objective import Objective, Tallies
 from .penalty import LoggedTerms
 from .update import Update
@@ -60,7 +60,7 @@ class Progress(TrainerCallback):
 
     def prepare(self, model: Any, objective: Objective, loader: DataLoader, dataset: Any) -> None:
         self.objective, self._dataset = objective, dataset
-        self._fitted = FittedRows.of(model)
+        self._fitted = FittedRecord.of(model)
         self._fitted.check_repeatable(loader)
 
     def checked(self, frozen: bool) -> None:

@@ -13,8 +13,8 @@ from transformers.trainer import TRAINER_STATE_NAME, TRAINING_ARGS_NAME
 from transformers.utils import PushInProgress, hf_api
 
 from ..decisions.card import constrained_card
+from ..decisions.constraint import Constraint
 from ..hub.cards import CardKind, model_card
-from ..models import FaRMConstrainedModel
 from ..report.report import AuditReport
 from ..running.sites import Site, bare
 from . import adapters
@@ -115,7 +115,7 @@ class SavingMixin(_Joined):
     def _card(self, adapter: dict[str, Any] | None, metadata: dict[str, Any] | None = None) -> str:
         model, (report, audited_step) = bare(self.model), self._audited
         report = report if audited_step == self.state.global_step else None
-        if isinstance(model, FaRMConstrainedModel):
+        if Constraint.of(model.config):
             return constrained_card(model, report, metadata)
         run = getattr(model.config, "farm_training", None) or {
             "attributes": self.args.protected_columns,

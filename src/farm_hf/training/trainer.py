@@ -14,16 +14,16 @@ from transformers import Trainer
 from transformers.trainer_utils import EvalLoopOutput
 
 from ..data.tasks.tokens import IGNORED
+from ..decisions.constraint import KEY as CONSTRAINT
 from ..decisions.criteria import Aim
 from ..errors import InputError, warn
-from ..models import FaRMConstrainedModel
 from ..report.report import AuditReport
 from ..running.sites import bare
 from .arguments import FaRMTrainingArguments
 from .auditing import Auditor
 from .checks import check_first_pass, is_sharded, require_classifier, require_supported
 from .columns import GROUPS, Batch, ColumnNames, Columns, attach_columns, dataset_of, for_model
-from .constraining import fit_rule
+from .constraining import constrained_copy
 from .evaluation import quick_metrics, task_gaps
 from .hooks import ClassifierHooks, ForwardPass
 from .narrow_layer import add_narrow_layer
@@ -146,6 +146,7 @@ class FaRMMixin(SavingMixin):
 
     def train(self, *args: Any, **kwargs: Any) -> Any:
         self._turn_off_loss_scaling()
+        vars(bare(self.model).config).pop(CONSTRAINT, None)  # the target will no longer hold
         self._quote(None)
         self.add_callback(self._progress)
         try:
@@ -326,11 +327,11 @@ class FaRMTrainer(FaRMMixin, Trainer):
         positive: Any = None,
         split_by: Any = None,
         sample_weight: Any = None,
-    ) -> FaRMConstrainedModel:
-        """A copy of the model with a decision rule that aims at a gap. It warns unless that is met.
+    ) -> Any:
+        """A copy of the model with a last layer that aims at a gap. It warns unless that is met.
 
         Rows that the model was trained on are left out. Audit the result on yet other rows. The
         other arguments are those of `FaRMClassifier` and its `fit`.
         """
         options = {"positive": positive, "split_by": split_by, "sample_weight": sample_weight}
-        return fit_rule(self, validation_rows, Aim(criterion, target_gap), **options)[0]
+        return constrained_copy(self, validation_rows, Aim(criterion, target_gap), **options)[0]

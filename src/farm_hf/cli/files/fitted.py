@@ -23,7 +23,7 @@ from .model_folders import local_folder, review_folder, weight_files
 FITTED_ROWS = "fitted_rows.json"
 _FORMAT_VERSION = 1
 # A config with one of these keys is that of a model which farm-hf fitted.
-_MARKS = {"farm_format_version", "farm_training", "farm_data"}
+_MARKS = {"farm_format_version", "farm_training", "farm_constraint", "farm_data"}
 
 
 @dataclass(frozen=True)

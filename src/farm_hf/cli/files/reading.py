@@ -25,6 +25,7 @@ from ...errors import InputError, quoted, warn
 from ...io.columns import column_key
 from ...io.numbers import with_decimal_points
 from ..requests import DataOptions
+from .coding import Coding
 from .fitted import FittedRows, Seen, seen_rows
 from .matching import fitted_order
 from .tables import TEXT, FileRows, read_file
@@ -40,6 +41,7 @@ class DataFiles:
         frame: The named columns, as they were read.
         places: Each row's `file`, `row` and `line`.
         unread: What the file with the test rows holds and `data` does not.
+        coding: How a table with categories or empty cells became vectors.
         seen: The rows that a given model was fitted on.
     """
 
@@ -51,6 +53,7 @@ class DataFiles:
     header: list[str]
     vector_names: list[str] | None
     unread: Sequence[Omission] = ()
+    coding: Coding | None = None
     seen: Seen = field(default_factory=Seen)
 
     @property
@@ -113,7 +116,7 @@ class DataFiles:
     def in_order_for(self, head: Any) -> "DataFiles":
         """These files, with the vectors' columns in the order that `head` was fitted on."""
         names, x = self.vector_names, self.vectors
-        if names is None or x is None:
+        if names is None or x is None or self.coding:
             return self
         order = fitted_order(head, names, self.header, self.options.data)
         data = replace(self.data, inputs=x.take(order, 1))
@@ -134,6 +137,8 @@ def read_files(
     needs_input: bool = True,
     keep: str | None = None,
     also: Sequence[str | None] = (),
+    coding: Coding | None = None,
+    learns_coding: bool = False,
 ) -> DataFiles:
     """Read DATA and `--test`. `keep` is an eraser's column to keep, and `also` names others."""
     read_allow_missing(options.allow_missing)  # a misspelt name fails before the long part
@@ -141,7 +146,7 @@ def read_files(
     roles = *text_columns(options.text), options.label, options.prediction
     others = filter(None, (*roles, options.baseline_prediction, options.split_by, options.weight))
     columns = list(dict.fromkeys([*protected, *others, *filter(None, (keep, *also))]))
-    parts = _read_parts(options, columns, needs_input)
+    parts = _read_parts(options, columns, needs_input, coding, learns_coding)
     raw = pd.concat([part.frame for part in parts.values()], ignore_index=True)
     places = pd.concat([p.places.assign(file=file) for file, p in parts.items()], ignore_index=True)
     lacking = pd.concat([part.lacking for part in parts.values()], ignore_index=True).eq(True)
@@ -169,7 +174,9 @@ def read_files(
         inputs,
     )
     first, places = parts["data"], places[["file", "row", "line"]]
-    return DataFiles(options, data, kept, frame, places, first.header, first.vector_names, unread)
+    return DataFiles(
+        options, data, kept, frame, places, first.header, first.vector_names, unread, first.coding
+    )
 
 
 def _without_text(texts: pd.Series, files: pd.Series, options: DataOptions) -> Omission:
@@ -196,11 +203,13 @@ def _protected_columns(options: DataOptions) -> list[str]:
     return list(names.values())
 
 
-def _read_parts(options: DataOptions, columns: list[str], needs_input: bool) -> dict[str, FileRows]:
-    first = read_file(options.data, columns, options, needs_input)
+def _read_parts(
+    options: DataOptions, columns: list[str], needs_input: bool, coding: Coding | None, learns: bool
+) -> dict[str, FileRows]:
+    first = read_file(options.data, columns, options, needs_input, None, coding, learns)
     if not options.test:
         return {"data": first}
-    test = read_file(options.test, columns, options, needs_input, first.vector_names)
+    test = read_file(options.test, columns, options, needs_input, first.vector_names, first.coding)
     return {"data": first, "test": test}
 
 

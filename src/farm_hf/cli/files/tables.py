@@ -15,6 +15,7 @@ from ...io.columns import column_key, describe, find_column, vector_columns
 from ...io.numbers import read_vectors
 from ...io.reading import Source
 from ..requests import DataOptions
+from .coding import Coding, coded_vectors, learn_coding
 from .matching import by_name
 
 _ROW = "\0row"
@@ -33,6 +34,7 @@ class FileRows:
         header: All of the file's columns.
         unread: What the file holds and `frame` does not.
         vector_names: The names of the vectors' columns, if there are several.
+        coding: How they became vectors, if they have categories or empty cells.
     """
 
     frame: pd.DataFrame
@@ -42,6 +44,7 @@ class FileRows:
     unread: list[Omission]
     vectors: np.ndarray | None = None
     vector_names: list[str] | None = None
+    coding: Coding | None = None
 
 
 def read_file(
@@ -50,8 +53,13 @@ def read_file(
     options: DataOptions,
     needs_vectors: bool,
     vector_names: list[str] | None = None,
+    coding: Coding | None = None,
+    learns_coding: bool = False,
 ) -> FileRows:
-    """Read `columns`, and the texts or vectors. Vector columns follow any `vector_names`."""
+    """Read `columns`, and the texts or vectors. Vector columns follow any `vector_names`.
+
+    They may hold categories and empty cells if a `coding` is given, or is to be learned.
+    """
     wanted = [*columns, *filter(None, [options.vector])]
     read = Source(name, wanted, options.split, encoding=options.encoding).read()
     table, unread = read.frame, read.unread
@@ -73,11 +81,20 @@ def read_file(
     if not (needs_vectors or options.vector):
         return rows
 
+    if coding:
+        vectors = coded_vectors(table, coding, name)
+        return replace(rows, vectors=vectors, vector_names=list(coding), coding=coding)
     run = _vector_columns(table, list(found.values()), options.vector, name)
     if vector_names and len(run) > 1:
         run = [run[i] for i in by_name(run, vector_names, name)]
-    vectors = read_vectors(table, run, name)
-    return replace(rows, vectors=vectors, vector_names=run if len(run) > 1 else None)
+    try:
+        vectors = read_vectors(table, run, name)
+    except InputError:
+        if not learns_coding or len(run) == 1:
+            raise
+        coding = learn_coding(table, run, name)
+        vectors = coded_vectors(table, coding, name)
+    return replace(rows, vectors=vectors, vector_names=run if len(run) > 1 else None, coding=coding)
 
 
 def _vector_columns(

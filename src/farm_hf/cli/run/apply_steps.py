@@ -19,6 +19,7 @@ from ...running.folders import CLASSIFIERS, require_kind
 from ...running.inputs import warn_of_cuts
 from ...running.runner import Outputs, Runner
 from ..apply import ApplyOptions
+from ..files.coding import coded_vectors
 from ..files.erasers import encoder_of, load_eraser
 from ..files.matching import fitted_order
 from ..requests import EncoderOptions
@@ -84,8 +85,11 @@ class _Vectors:
     def run(self, batches: Iterator[Batch], source: str) -> Iterator[Batch]:
         columns: list[str] = []
         for batch in batches:
-            columns = columns or self._columns(batch, self.fitted, source)
-            yield self.result(batch, columns, vectors_of(batch, columns, source))
+            if coding := self.model.config.fit.get("coding"):
+                yield self.result(batch, [], coded_vectors(batch.frame(), coding, source))
+            else:
+                columns = columns or self._columns(batch, self.fitted, source)
+                yield self.result(batch, columns, vectors_of(batch, columns, source))
 
     def _columns(self, batch: Batch, fitted: list[str], source: str) -> list[str]:
         if fitted and not self.spec and {*fitted} <= {*batch.columns}:

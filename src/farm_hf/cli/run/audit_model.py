@@ -12,7 +12,6 @@ from ...decisions.constraint import Constraint
 from ...erasure.reporting import eraser_facts, eraser_measures, keeps_label
 from ...errors import InputError, warn
 from ...hub.cards import public_name
-from ...report.wording import Words
 from ...running.classifier import Classifier
 from ...running.folders import CLASSIFIERS, require_kind, saved_json
 from ...running.inputs import warn_of_cuts
@@ -20,9 +19,8 @@ from ...running.loading import load_classifier
 from ...running.sites import Site, hides_within_labels
 from ..files.encoding import Encoded, encode, load_encoder, read_twins
 from ..files.erasers import encoder_of, load_eraser
-from ..files.index import index_of
 from ..files.reading import DataFiles, read_files
-from ..files.searching import SearchFiles, read_search
+from ..files.searching import SearchFiles, index_of, read_search
 from ..files.splitting import split_for_audit
 from ..requests import DataOptions, EncoderOptions, SearchOptions
 from .audit import Audited, as_given, require_attribute
@@ -40,10 +38,11 @@ def run_model(
     require_attribute(data, bool(search.qrels or (kind == "eraser" and search.swap)))
     if not (data.protected or data.continuous or search.swap):
         warn("Without --protected, the report is on relevance alone, and not on fairness.")
-    if name and kind == "constrained" and not (data.text or data.vector):
-        columns = saved_json(name, "config.json")["fit"].get("columns", [])
-        data = replace(data, vector=",".join(columns) or None)
-    files = read_files(data, bool(name or search.queries or not data.prediction), also=[search.id])
+    fit = saved_json(name, "config.json").get("fit", {}) if name and kind == "constrained" else {}
+    if not (data.text or data.vector):
+        data = replace(data, vector=",".join(fit.get("columns", [])) or None)
+    needs_input = bool(name or search.queries or not data.prediction)
+    files = read_files(data, needs_input, also=[search.id], coding=fit.get("coding"))
     if name and kind in CLASSIFIERS:
         return _run_classifier(name, files, search, encoding)
     if name and kind == "eraser":
@@ -64,8 +63,6 @@ def _run_encoder(
     split, queries = split_for_audit(files), read_search(files, search, has_encoder=bool(name))
     encoded = encode(files, load_encoder(name, encoding, files, bool(search.queries)), twins)
     facts = as_given(public_name(name)) if name else as_given()
-    if search.queries:
-        facts = replace(facts, advice={**facts.advice, **Words("search/advice.jinja").sentences()})
     return _with_search(Audited(files, split, encoded, facts), queries, lists_queries)
 
 
@@ -100,9 +97,10 @@ def _with_search(
         return audited
     index = index_of(queries, audited.encoded, audited.files.options.seed, audited.kept)
     measures = index.measures(audited.split, audited.transform, after_choice, lists_queries)
+    advice = {**audited.facts.advice, **({} if audited.transform else index.advice)}
     return replace(
         audited,
-        facts=replace(audited.facts, setup=audited.facts.setup | index.setup),
+        facts=replace(audited.facts, setup=audited.facts.setup | index.setup, advice=advice),
         measures=[*measures, *audited.measures],
         omissions=index.omissions,
     )

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from ...auditing.evaluate import Measure, RunFacts, evaluate
 from ...auditing.evidence import Evidence
@@ -15,14 +16,16 @@ from ...decisions.audit import ADVICE, rule_evidence
 from ...decisions.card import constrained_card
 from ...decisions.criteria import Aim
 from ...decisions.encoders import classifier_on
-from ...decisions.handover import Base, constrained_model
+from ...decisions.last_layer import Layer, constrain_model, refit_layer
 from ...errors import InputError, noting, warn
 from ...hub.cards import public_name
+from ...models import FaRMConstrainedConfig, FaRMConstrainedModel
 from ...report.report import AuditReport
 from ...running.classifier import Classifier
 from ...running.encoder import Encoder
 from ...running.folders import require_kind
 from ...running.inputs import warn_of_cuts
+from ...running.sentence_classifier import SentenceClassifier
 from ...saving import staging
 from ..constrain import RuleOptions
 from ..files.filing import Review, answers_of, check_output, save_result
@@ -36,13 +39,13 @@ _MOST_OFFSET = 5_000
 
 
 def constrain(data: DataOptions, how: RuleOptions, limits: Limits, to: Destination) -> AuditReport:
-    """Solve the rule on half the rows, save the model, and audit what was saved on the others."""
+    """Fit the last layer on half the rows, save the model, and audit it as saved on the others."""
     if not (data.protected or data.continuous):
         raise InputError("Name the attribute with --protected COLUMN.")
     check_output(to)
     aim = Aim(how.criterion, how.target_gap)
     with noting() as notes:
-        files = read_files(data).seen_by(how.model)
+        files = read_files(data, learns_coding=True).seen_by(how.model)
         runner, is_finished = _plain_model(files, how)
         rows, task = files.data, files.data.task
         assert task is not None
@@ -52,15 +55,18 @@ def constrain(data: DataOptions, how: RuleOptions, limits: Limits, to: Destinati
         split = split_files(files, TEST_SHARE)
         split = replace(split.only(task.complete & is_new), test=split.test)
 
-        base, fitting = _read(runner, is_finished, rows.take(split.learning))
-        model = constrained_model(base, fitting, aim, data.seed)
-        model.config.fit["columns"] = files.vector_names or []
+        fitting = rows.take(split.learning)
+        if runner:
+            model, (fitting, logits) = runner.model, _read(runner, fitting)
+            plain = constrain_model(model, fitting, aim, data.seed, logits if is_finished else None)
+        else:
+            model, plain = _vector_model(files, fitting, aim)
 
         with staging(to.output) as folder:
             save_classifier(model, runner and runner.processor, folder)
             tested = rows.take(split.test)
             evidence = Evidence(files.audit_settings(), tested, omissions=files.omissions(split))
-            evidence, measures = as_saved(evidence, folder, fitting, how.device)
+            evidence, measures = as_saved(evidence, folder, plain, fitting, how.device)
             report = evaluate(evidence, _facts(files, how, split, limits), measures)
 
             write_card(model, report, folder)
@@ -79,7 +85,8 @@ def _plain_model(files: DataFiles, how: RuleOptions) -> tuple[Classifier | None,
             "the text, such as sentence-transformers/all-MiniLM-L6-v2. Vectors need neither."
         )
     if how.model is None:
-        _refuse_large_offsets(files)
+        if not files.coding:  # which subtracts them
+            _refuse_large_offsets(files)
         return None, False
     if require_kind(how.model, "encoder", "eraser", "classifier") != "classifier":
         encoder = Encoder(how.model, how.device, trust_remote_code=how.trust_remote_code)
@@ -102,20 +109,37 @@ def _refuse_large_offsets(files: DataFiles) -> None:
         )
 
 
-def _read(runner: Classifier | None, is_finished: bool, rows: Data) -> tuple[Base, Data]:
-    """The base with its logits for these rows, and the rows with vectors as their inputs."""
+def _read(runner: Classifier, rows: Data) -> tuple[Data, np.ndarray | None]:
+    """The rows with the last layer's vectors as their inputs, and the model's logits."""
     assert rows.inputs is not None
-    if runner is None:
-        return Base(), rows
     outputs = runner(rows.inputs)
     warn_of_cuts(outputs.cut, runner.limit)
-    logits = outputs.logits if is_finished else None
-    return Base(runner.model, logits), replace(rows, inputs=outputs.vectors)
+    return replace(rows, inputs=outputs.vectors), outputs.logits
+
+
+def _vector_model(files: DataFiles, rows: Data, aim: Aim) -> tuple[FaRMConstrainedModel, Layer]:
+    """A model that is the new layer alone, and the plain layer."""
+    assert rows.task is not None
+    refit, classes = refit_layer(rows, aim, files.options.seed), rows.task.classes
+    arrays = {"label_weight": refit.layer.weight, "label_bias": np.asarray(refit.layer.bias)}
+    config = FaRMConstrainedConfig(
+        shapes={name: list(array.shape) for name, array in arrays.items()},
+        fit={"columns": files.vector_names or [], "coding": files.coding},
+        id2label=dict(enumerate(classes)),
+        label2id={name: j for j, name in enumerate(classes)},
+        problem_type=rows.task.problem_type,
+    )
+    refit.constraint.record_in(config)
+    model = FaRMConstrainedModel(config)
+    model.rule.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()})
+    if refit.constraint.status != "met":
+        warn(refit.constraint.message)
+    return model, refit.plain
 
 
 def save_classifier(model: Any, tokenizer: Any, folder: Path) -> None:
     model.save_pretrained(folder)
-    if tokenizer is not None:
+    if tokenizer is not None and not isinstance(model, SentenceClassifier):
         tokenizer.save_pretrained(folder)
 
 
@@ -124,15 +148,15 @@ def write_card(model: Any, report: AuditReport, folder: Path) -> None:
 
 
 def as_saved(
-    evidence: Evidence, folder: Path, fitting: Data, device: str | None = None
+    evidence: Evidence, folder: Path, plain: Layer, fitting: Data, device: str | None = None
 ) -> tuple[Evidence, list[Measure]]:
-    """`evidence` with the decisions of the model in `folder`, and the measures of its rule."""
+    """`evidence` with the decisions of the model in `folder`, and the measures of its target."""
     assert evidence.data is not None and evidence.data.inputs is not None
     saved = Classifier.load(str(folder), device)
     outputs = saved(evidence.data.inputs)
     if outputs.cut:
         warn(f"{outputs.cut:,} test texts are longer than {saved.limit} tokens, and were cut.")
-    return rule_evidence(evidence, saved.model, outputs, fitting)
+    return rule_evidence(evidence, saved.model.config, outputs, plain, fitting)
 
 
 def _facts(files: DataFiles, how: RuleOptions, split: Split, limits: Limits) -> RunFacts:
@@ -140,7 +164,7 @@ def _facts(files: DataFiles, how: RuleOptions, split: Split, limits: Limits) -> 
     aim = {"criterion": how.criterion, "target_gap": how.target_gap}
     return RunFacts(
         "farm-hf constrain",
-        setup={"method": "decision rule", "model": model} | aim | files.setup,
+        setup={"method": "new last layer", "model": model} | aim | files.setup,
         limits=limits.given,
         rows={"fitting": len(split.learning)},
         advice=ADVICE,

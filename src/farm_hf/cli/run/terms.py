@@ -11,7 +11,7 @@ from ...data.splits import Split
 from ...data.tasks.model_classes import in_model_order
 from ...errors import InputError, noting, quoted
 from ...hub.cards import public_name
-from ...io.pairs import read_lines
+from ...io.opening import read_lines
 from ...report.report import AuditReport
 from ...running.folders import model_kind
 from ...saving import staging

@@ -25,7 +25,7 @@ from ...running.loading import load_config, load_new_classifier, load_tokenizer
 from ...saving import staging
 from ...training.arguments import FaRMTrainingArguments
 from ...training.auditing import Auditor
-from ...training.constraining import fit_rule
+from ...training.constraining import constrained_copy
 from ...training.trainer import FaRMTrainer
 from ..files.filing import Review, answers_of, check_output, save_result
 from ..files.reading import DataFiles, read_files
@@ -65,7 +65,7 @@ class _Tokenised:
 
 
 def train(data: DataOptions, options: TrainOptions, limits: Limits, to: Destination) -> AuditReport:
-    """Train on 70% of the rows and audit on the others. A rule takes some of the training rows."""
+    """Train on 70% of the rows and audit on the others. A target takes some training rows."""
     check_output(to)
     with noting() as notes, tempfile.TemporaryDirectory() as scratch:
         files = read_files(data).seen_by(options.model)
@@ -98,7 +98,7 @@ def train(data: DataOptions, options: TrainOptions, limits: Limits, to: Destinat
                 model, evidence, measures = _save_with_rule(
                     trainer, rows, split, aim, evidence, folder
                 )
-                setup |= {"rule's criterion": aim.criterion, "target_gap": aim.target_gap}
+                setup |= {"target's criterion": aim.criterion, "target_gap": aim.target_gap}
                 report = auditor.report(evidence, measures, setup, limits.given, is_command=True)
                 write_card(model, report, folder)
             if not is_first_process:
@@ -110,16 +110,18 @@ def train(data: DataOptions, options: TrainOptions, limits: Limits, to: Destinat
 def _save_with_rule(
     trainer: FaRMTrainer, rows: _Tokenised, split: Split, aim: Aim, evidence: Evidence, folder: Path
 ) -> tuple[Any, Evidence, list[Measure]]:
-    """Solve a rule on the validation rows, and take the evidence from the model as saved."""
+    """Refit the last layer on the validation rows, and take evidence from the model as saved."""
     files, tested = rows.files, evidence.data
     assert tested is not None and tested.task is not None
     validation = rows.take(split.validation)
-    model, fitting = fit_rule(trainer, validation, aim, **_options(files, split.validation))
+    model, plain, fitting = constrained_copy(
+        trainer, validation, aim, **_options(files, split.validation)
+    )
     save_classifier(model, rows.tokenizer, folder)
 
     task, texts = in_model_order(tested.task, model.config), files.data.take(split.test).inputs
     evidence = replace(evidence, data=replace(tested, task=task, inputs=texts))
-    return model, *as_saved(evidence, folder, fitting)
+    return model, *as_saved(evidence, folder, plain, fitting)
 
 
 def _checked_task(files: DataFiles) -> Task:

@@ -22,7 +22,7 @@ def class_names(config: Any) -> tuple[str, ...]:
     """The class names of a model that picks one class for each row."""
     if task_of(config) is not Classes:
         raise InputError(
-            "A decision rule needs a model that picks one of two or more classes for each row. "
+            "A stated gap needs a model that picks one of two or more classes for each row. "
             f"This one has {config.num_labels} outputs, for {config.problem_type or 'other work'}."
         )
     return tuple(str(config.id2label[j]) for j in range(config.num_labels))
