@@ -259,34 +259,34 @@ def by_thresholds(trial: Trial) -> Iterator[np.ndarray]:
 
 
 _RELEASED_RULE = """
-import json, sys, numpy as np
-from scipy.special import softmax
-from farm_hf.data.groups import read_attributes
-from farm_hf.decisions.linear import fit_linear_rule
+import json, sys, warnings, numpy as np
+from sklearn.linear_model import LogisticRegression
+from farm_hf import FaRMClassifier
+warnings.simplefilter("ignore")
 for path in sys.argv[2:]:
-    given, found = np.load(path), []
-    x, y, new, logits = given["x"], given["y"], given["new"], given.get("logits")
+    given, finished, found = dict(np.load(path)), None, []
+    if "coef" in given:
+        finished = LogisticRegression()
+        finished.coef_, finished.intercept_ = given["coef"], given["intercept"]
+        finished.classes_ = np.arange(2)
     for target in json.loads(sys.argv[1]):
-        options = {"logits": logits, "target_gap": target, "seed": int(given["seed"])}
-        classes, groups = list(map(str, np.unique(y))), read_attributes(given["groups"])
-        rule = fit_linear_rule(x, y, groups, classes=classes, **options).rule
-        own = new @ rule.label_weight + rule.label_bias
-        shifts = softmax(new @ rule.joint_weight + rule.joint_bias, 1) @ rule.shifts
-        wave = rule.ripple[0] * np.sin(rule.ripple[1] * own)
-        found.append((softmax(own, 1) + wave + shifts).argmax(1).tolist())
+        options = {"prefit": finished is not None, "random_state": int(given["seed"])}
+        model = FaRMClassifier(finished, target_gap=target, **options)
+        model.fit(given["x"], given["y"], sensitive_features=given["groups"])
+        found.append(model.predict(given["new"]).tolist())
     print(json.dumps(found))
 """
 
 
 def by_released_rule(trials: list[Trial]) -> list[list[list[int]]]:
-    """The decisions of the rule that the last release saved, for each trial and target."""
+    """The decisions of the last release's rule, for each trial and target."""
     with tempfile.TemporaryDirectory() as folder:
         paths = [Path(folder, f"{trial.seed}.npz") for trial in trials]
         for trial, path in zip(trials, paths, strict=True):
-            (x, y, groups), new, more = trial.learning, trial.new, {}
-            if trial.finished:
-                new, more = np.c_[new, trial.finished(new)], {"logits": trial.finished(x)}
-            np.savez(path, x=x, y=y, groups=groups, new=new, seed=trial.seed, **more)
+            (x, y, groups), more = trial.learning, {}
+            if layer := trial.finished:
+                more = {"coef": np.diff(layer.weight).T, "intercept": np.diff(layer.bias)}
+            np.savez(path, x=x, y=y, groups=groups, new=trial.new, seed=trial.seed, **more)
         checkout = releases.unpack(releases.LAST_RELEASE, Path(folder))
         printed = releases.run_python(checkout, "-c", _RELEASED_RULE, json.dumps(TARGETS), *paths)
     return list(map(json.loads, printed.splitlines()))
