@@ -73,7 +73,7 @@ def refit_layer(data: Data, aim: Aim, seed: int, finished: Layer | None = None) 
     if plain.bias is None:
         # The combination of inputs that is nearest to a constant does a bias's work.
         to_ones = Ridge(x.var(0).sum(), fit_intercept=False).fit(x, np.ones(len(x))).coef_
-        of_groups = held_out.of_groups + np.outer(x @ to_ones - 1, groups.bias)
+        of_groups = held_out.of_groups + (x @ to_ones - 1)[:, None] * groups.bias
         rule = replace(held_out, of_groups=of_groups).linear(aim.target_gap, x @ to_ones)
     else:
         rule = held_out.linear(aim.target_gap)
