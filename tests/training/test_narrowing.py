@@ -1,8 +1,10 @@
 """The narrow layer inside a stock model."""
 
 import warnings
+from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pytest
 import torch
 from peft import LoraConfig, PeftModel, get_peft_model
@@ -196,6 +198,38 @@ def test_a_narrow_model_trains_on_at_its_width_and_at_no_other(tmp_path):
     assert values_in_use(encoder_states(trained(tmp_path, model).model)) == 3
     with pytest.raises(InputError, match="already been narrowed to 3"):
         trained(tmp_path, model, farm_narrow_width=1)
+    other_task = {"num_labels": 4, "ignore_mismatched_sizes": True}
+    with pytest.raises(InputError, match="serves that task only"):
+        trained(
+            tmp_path, AutoModelForSequenceClassification.from_pretrained(tmp_path, **other_task)
+        )
+
+
+def test_the_commands_folder_is_narrow_exports_and_hides_the_training_vocabulary(
+    cli, encoder_dir, sentences, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    sentences.to_csv("rows.csv", index=False)
+    columns = ["--text", "text", "--protected", "gender", "--label", "label"]
+    options = ["--model", encoder_dir, "--epochs", 1, "--batch-size", 32, "--output", "out"]
+    assert cli("train", "rows.csv", *columns, *options)[0] == 0
+    model, start = (
+        AutoModelForSequenceClassification.from_pretrained("out"),
+        AutoModel.from_pretrained(encoder_dir),
+    )
+    assert values_in_use(encoder_states(model)) == 1
+    assert torch.equal(model.get_input_embeddings().weight, start.get_input_embeddings().weight)
+
+    code = Path("out/README.md").read_text().split("```python")[1].split("```")[0]
+    exec(code.replace("Some text.", "very " * 100), {"NAME": "out"})  # longer than the model takes
+
+    assert cli("export", "out", "--output", "model.onnx")[0] == 0
+    session = onnxruntime.InferenceSession("model.onnx")
+    inputs = {
+        each.name: BATCH.get(each.name, BATCH.input_ids * 0).numpy()
+        for each in session.get_inputs()
+    }
+    np.testing.assert_allclose(session.run(None, inputs)[0], logits(model), atol=1e-3)
 
 
 @pytest.mark.parametrize(

@@ -58,7 +58,12 @@ def add_narrow_layer(
                 )
             )
     if Site.narrow_layer(model) is not None:
-        width = config.farm_narrow_layer["width"]
+        width, labels = config.farm_narrow_layer["width"], config.farm_narrow_layer["labels"]
+        if config.num_labels != labels:
+            raise InputError(
+                f"The encoder was narrowed for a task of {labels} labels, and serves that task "
+                f"only. For one of {config.num_labels}, start from the original encoder."
+            )
         if asked not in ("auto", width):
             raise InputError(
                 f"farm_narrow_width is {asked}, but the encoder has already been narrowed to "
@@ -133,6 +138,7 @@ def _narrowed(model: Any, args: FaRMTrainingArguments, loader: DataLoader) -> Na
 
     record = {
         "width": min(width, top.in_use),
+        "labels": config.num_labels,
         "norm": top.norm.path,
         "reader": top.reader.path,
         "pooling": top.reader.pooling,

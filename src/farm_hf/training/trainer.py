@@ -87,7 +87,7 @@ class FaRMMixin(SavingMixin):
         num_items_in_batch: Any = None,
         **kwargs: Any,
     ) -> Any:
-        """The task loss + λ × (R − Rc), which is the paper's equation 4.
+        """The task loss + λ × (R − Rc), as in the paper's equation 4.
 
         R − Rc is the rate gap of z, the narrow layer's values; `Penalty` computes it.
         A batch without its groups gives the task loss alone, as in evaluation.

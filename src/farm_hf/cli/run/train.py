@@ -215,6 +215,8 @@ def _new_model(options: TrainOptions, task: Task, tokenizer: Any) -> Any:
         problem_type=task.problem_type,
         pad_token_id=tokenizer.pad_token_id,
     )
+    # Only the rows of the training texts' tokens would move, and so give those texts away.
+    model.get_input_embeddings().requires_grad_(False)
     if not options.lora:
         return model
     from peft import LoraConfig, get_peft_model
