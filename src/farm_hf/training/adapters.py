@@ -122,7 +122,7 @@ def set_adapter_apart(model: Any, accelerator: Accelerator, folder: Path) -> Non
 def card_facts(model: Any, finished: bool) -> dict[str, Any]:
     """What the code on an adapter's card needs to know, to build the base again."""
     base = bare(model)
-    quantiser = getattr(base, "hf_quantizer", None)
+    quantiser: Any = getattr(base, "hf_quantizer", None)
     was_quantised_on_loading = quantiser is not None and not quantiser.pre_quantized
     return {
         "our_class": has_our_layers(model) and type(base).__name__.removeprefix("FSDP"),

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -95,7 +95,9 @@ class FaRMMixin(SavingMixin):
         if GROUPS not in inputs:
             return super().compute_loss(model, inputs, return_outputs, num_items_in_batch, **kwargs)
         kwargs |= {"return_outputs": True} if return_outputs else {}
-        task_loss_of = partial(self._task_loss, model, count=num_items_in_batch, **kwargs)
+        task_loss_of: Callable[..., Any] = partial(
+            self._task_loss, model, count=num_items_in_batch, **kwargs
+        )
         if self._progress.objective is None:  # there are no training rows
             return task_loss_of(inputs)
         # Outside the training loop, each batch is an update by itself.
