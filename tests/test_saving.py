@@ -179,3 +179,11 @@ def test_a_kill_at_any_step_leaves_the_old_result_or_the_new(python, tmp_path):
     for folder in folders:
         save(folder, OLD)
         assert content(folder) == OLD | MINE
+
+
+def test_weights_can_be_read_by_whoever_can_read_the_rest(out):
+    with staged_folder(out) as folder:
+        fill(folder, NEW)
+        (folder / "2_Dense/model.safetensors").chmod(0o600)
+        usual = (folder / "README.md").stat().st_mode
+    assert {(out / name).stat().st_mode for name in NEW} == {usual}

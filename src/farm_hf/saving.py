@@ -129,6 +129,10 @@ def publish(folder: Path, path: str | PathLike[str], overwrite: bool) -> None:
     path = local_path(path).resolve()
     files = {name: fingerprint(folder / name) for name in _files(folder) if name != MANIFEST}
     (folder / MANIFEST).write_text(json.dumps(files, indent=1))
+    # safetensors writes for the owner alone, while the manifest has the mode that the umask gives.
+    for name in files:
+        with suppress(OSError):  # a file system without modes
+            shutil.copymode(folder / MANIFEST, folder / name)
     with _one_at_a_time(path, folder.parent):
         _move_in(folder, path, _outgoing(path, list(files), overwrite))
 

@@ -131,7 +131,7 @@ def test_leakage_that_grew_or_hardly_fell_is_in_the_headline(rng, only):
     noise, (g, a) = rng.normal(size=(900, 3)), coins(rng, 2, 900)
     first = np.eye(3)[0]
     moved = audit(noise + 8 * a[:, None] * first, {"g": g, "a": a}, original=noise + 8 * g[:, None])
-    assert "The leakage of a grew" in moved.headline
+    assert "The leakage of 'a' grew" in moved.headline
 
     groups = rng.integers(4, size=1500)
     noise, centres = rng.normal(size=(1500, 4)), np.eye(4)[groups]
@@ -312,3 +312,10 @@ def test_the_benchmarks_models_fail_for_their_fault_and_not_for_want_of_rows(onl
     if name != "no skill":
         sound = gate.trial(make, 0, replace(ample, excess=-0.2))
         assert sound["passed"] and not sound["contradicts"]
+
+
+@pytest.mark.parametrize(("other", "passes"), [(0, True), (-1, True), (2, False)])
+def test_1_is_the_positive_class_only_beside_0_or_less(rng, other, passes):
+    groups = rng.integers(2, size=ROWS)
+    answers = np.where(rng.random(ROWS) < np.where(groups, 0.93, 0.85), 1, other)
+    assert (not audit(None, groups, None, answers).failures(min_impact_ratio=0.8)) == passes

@@ -216,3 +216,14 @@ def test_leakage_allows_for_rows_without_a_group(rng, only):
         report = audit(x, np.where(np.arange(3_000) < blanks, None, groups))
         failures = judge(report.findings, {"max_leakage": 0.6}).failures
         assert [each.kind for each in failures] == failing
+
+
+@pytest.mark.parametrize("share", [0.8, 1])
+def test_a_group_that_an_accepted_omission_takes_is_still_named(sound, rng, share):
+    sound["groups"] = rng.choice(["north", "south", "west"], ROWS, p=[0.3, 0.3, 0.4])
+    blank = (sound["groups"] == "west") & (rng.random(ROWS) < share)
+    columns = blanked(sound, "predictions", blank) | {"original_predictions": None}
+    report = audit(None, **columns, allow_missing="predictions", min_group=100)
+    verdict = judge(report.findings, {"max_gap": 0.15})
+    assert case_of(report) == "lost_groups" and not verdict.failures
+    assert "west" in verdict.headline and "west" in report.headline

@@ -151,7 +151,9 @@ def test_audit_of_predictions_alone_imports_no_torch(python):
         "heavy = {'torch', 'transformers', 'sklearn', 'matplotlib', 'scipy.stats'}\n"
         "atexit.register(lambda: print(heavy & set(sys.modules)))\nmain()"
     )
-    command = "audit vectors.csv --protected group --label label --prediction guess --output out"
+    pd.read_csv("vectors.csv").reset_index(names="text").to_csv("texts.csv")
+    command = "audit texts.csv --text text --protected group --label label --prediction guess"
+    command += " --output out"
     assert python("-c", code, *command.split()).endswith("set()\n")
     found = AuditReport.load("out/report.json").attributes["group"].after
     assert found.leakage is None and found.fairness.gaps["demographic_parity"].value > 1.9

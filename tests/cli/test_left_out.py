@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from farm_hf import AuditReport
 from farm_hf.cli.files.reading import read_files
 from farm_hf.cli.files.splitting import split_files
 from farm_hf.cli.requests import DataOptions
@@ -28,6 +29,46 @@ def test_a_folder_of_splits_needs_a_choice(gate):
     FAIR.to_csv("in/train.csv")
     UNFAIR.to_csv("in/test.csv")
     assert [gate(f"in {split}") for split in ("", "--split train", "--split test")] == [2, 0, 1]
+
+
+@pytest.mark.parametrize("name", ["a.parquet", "in/a.csv"])
+def test_a_column_of_splits_needs_a_choice(gate, name):
+    rows = pd.concat([FAIR.assign(Split="train")] * 2 + [UNFAIR[:800].assign(Split="Testing")])
+    (rows.to_csv if name.endswith("csv") else rows.to_parquet)(name)
+    data = name.split("/")[0]
+    assert [gate(data), gate(f"{data} --split banana")] == [2, 2]
+    assert [gate(f"{data} --split {each}") for each in ("train", "test", "all")] == [0, 1, 0]
+    assert len(read_files(DataOptions(data, ["g"], split="test"), False).data) == 800
+
+
+def test_a_split_that_a_file_does_not_show_is_refused(gate):
+    for name in ("a.csv", "test.csv"):
+        FAIR.to_csv(name)
+    assert [gate("a.csv --split test"), gate("test.csv --split train")] == [2, 2]
+    assert [gate("a.csv --split train"), gate("test.csv --split test")] == [0, 0]
+    assert gate("a.csv --split train --test test.csv") == 0
+    FAIR.assign(split=["test"] * 3999 + [None]).to_csv("a.csv")
+    assert gate("a.csv --split test") == 2
+
+
+def test_a_file_of_no_known_split(gate):
+    FAIR.to_csv("in/train.csv")
+    UNFAIR[:400].to_csv("in/holdout.csv")
+    assert [gate("in"), gate("in --split holdout")] == [2, 1]
+    FAIR.to_csv("in/test.csv")
+    assert [gate("in --split test"), gate("in --split test --allow-missing files")] == [1, 0]
+
+
+@pytest.mark.parametrize("roles", ["--prediction Y", "--prediction g", "--baseline-prediction p"])
+def test_a_column_has_one_role(gate, roles):
+    FAIR.to_csv("a.csv")
+    assert gate(f"a.csv {roles}") == 2
+
+
+def test_texts_beside_predictions_mark_the_copies(gate):
+    pd.concat([FAIR.assign(text=ROWS)[:40]] * 100).to_csv("a.csv")
+    assert [gate("a.csv"), gate("a.csv --text text")] == [0, 1]
+    assert AuditReport.load("out/report.json").rows == {"audited": 4000, "independent_units": 40}
 
 
 @pytest.mark.parametrize("name", ["b.parquet", "b.feather"])

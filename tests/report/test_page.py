@@ -114,3 +114,10 @@ def test_single_rows_are_drawn_for_an_audit_but_never_saved(quick):
     report = audit(x, groups)
     plain = Page(type(report).from_dict(report.to_dict()))
     assert len(Page(report).named("circle")) - len(plain.named("circle")) == 30
+
+
+def test_the_first_screen_says_what_was_audited_and_when(report):
+    shown = Page(replace(report, setup={"model": "my/model", "data": "test.csv"}))
+    first = shown.text.partition("Next:")[0]
+    assert all(each in first for each in ("my/model", "test.csv", "4,000"))
+    assert report.record["date"][:10] in first

@@ -184,3 +184,45 @@ def test_the_record_tells_data_apart_and_is_saved():
     assert first.record["data_sha256"] == again.record["data_sha256"] != other.record["data_sha256"]
     assert {"date", "version", "command"} < set(first.record)
     assert AuditReport.from_dict(first.to_dict()) == first != other
+
+
+def test_no_answer_vouches_for_a_limit_that_another_fails():
+    within = finding("undecided", checks=[Check("max_gap", "It", Estimate(0.1, (0, 0.2)))])
+    lacking = finding("undecided", checks=[Check("max_gap", "It", None)])
+    assert judge([within], {"max_gap": 0.3}).findings[0].grade == "good"
+    assert judge([within, lacking], {"max_gap": 0.3}).findings[0].grade == "undecided"
+
+
+@pytest.mark.parametrize("grade", ["undecided", "warning"])
+def test_a_gain_in_leakage_does_not_answer_the_question_on_gaps(grade):
+    gain = finding("good", topic="leakage", gain=True, figures=[Figure("It", ONE, ONE)])
+    gap = finding(grade, "The gap may be there")
+    verdict = judge([gap, gain, finding("good", topic="usefulness")], {})
+    assert verdict.case == "hides_more" and verdict.cites(gap)
+
+
+def test_two_models_without_skill_get_no_praise_and_no_weaker_setting():
+    report = replace(predicted((0.5, 0.5), (0.5, 0.5)), advice={"weaker": "weaken it."})
+    graded = judge(report.findings, {}).findings
+    assert {each.grade for each in graded if each.topic == "usefulness"} == {"harm", "unmeasured"}
+    assert "no skill either" in report.verdict[-1]
+    spoiled = replace(predicted((0.5, 0.5), (0.9, 0.9)), advice=report.advice)
+    assert spoiled.verdict[-1] == "Next: weaken it."
+
+
+def test_scales_are_blamed_only_where_a_threshold_cuts_scores():
+    y = np.arange(400) % 2
+    of_scores, of_classes = (
+        audit(None, np.arange(400) // 200, y, *sides)
+        for sides in ((0.2 + 0.6 * y, None, 0.1 + 0.2 * y), (y, None, 0 * y))
+    )
+    assert "another scale" in str(of_scores.notes)
+    assert "another scale" not in str([of_classes.notes, of_classes.verdict])
+
+
+@pytest.mark.parametrize(("rows", "case"), [(150, "too_few_rows"), (1500, "none")])
+def test_trees_find_no_gap_only_on_rows_enough(quick, rows, case):
+    x, g, y = skewed(rows, agree=0.5)
+    x = x[:, [0, 2, 3]]
+    found = audit(x, g, y, original=x).findings
+    assert [each.case for each in found if each.measure == "trees"] == [case]

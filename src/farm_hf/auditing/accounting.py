@@ -46,6 +46,15 @@ class LeftOut:
     def can_fail(self, allowed: frozenset[str]) -> bool:
         return self.kind in MISSING and self.kind not in allowed
 
+    @property
+    def lost_group(self) -> str | None:
+        """The group that lacks this in all or most of its rows, with its attribute."""
+        if self.source == "group" and self.kind in MISSING:
+            return self.name
+        if self.most and self.most.share.value > 0.5:
+            return f"{self.most.group} ({self.most.attribute})"
+        return None
+
 
 def row_counts(evidence: Evidence) -> dict[str, int]:
     """Count the audited rows, their clusters, and the rows that probes train and are tested on."""

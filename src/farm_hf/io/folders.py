@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import unquote
@@ -16,6 +15,7 @@ from ..data.omissions import Omission
 from ..errors import InputError, quoted, warn
 from .formats import SUFFIXES
 from .opening import suffix_of
+from .splits import ALL, is_named_for, unchosen, usual_splits
 
 # What `apply` keeps beside the shards that it writes.
 FINISHED, RECEIPTS = "_SUCCESS", ".farm-hf"
@@ -28,14 +28,6 @@ _NO_DATA = re.compile(
     r"|.*\.(md|rst|html|pdf|png|jpg|py|ipynb|sh|ya?ml|log|crc)$",
     re.IGNORECASE,
 )
-# The split that stands for every row, as in `datasets`.
-ALL = "all"
-# The words by which the Hub knows a split's files.
-_SPLIT_WORDS = {
-    "train": ("train", "training"),
-    "validation": ("validation", "valid", "dev", "val"),
-    "test": ("test", "testing", "eval", "evaluation"),
-}
 
 
 @dataclass(frozen=True)
@@ -60,19 +52,21 @@ class Folder:
             return self
         if self.splits:
             split = choose_split(self.splits, split, self.name)
-            return self._only(lambda file: file.startswith(f"{split}/"))
-        files = [*self.shards, *self.unread]
-        named = [name for name in _SPLIT_WORDS if any(_is_of(name, file) for file in files)]
-        if not split and "train" in named and len(named) > 1:
-            raise _unchosen(named, self.name)
-        if not split or (split == "train" and not named):
+            return self._only(split, self.splits, lambda own, file: file.startswith(f"{own}/"))
+        named = usual_splits(*self.shards, *self.unread)
+        if not split:
+            others = [shard for shard in self.shards if not usual_splits(shard)]
+            if "train" in named and len(named + others) > 1:
+                raise unchosen(named + others, self.name)
             return self
-        if not any(_is_of(split, shard) for shard in self.shards):
+        if any(is_named_for(split, shard) for shard in self.shards):
+            return self._only(split, named, is_named_for)
+        if named:
             raise InputError(
                 f"No shard of {self.name} has the word {split!r} in its path: they are "
                 f"{quoted(self.shards)}. Choose another --split, or give that file's own path."
             )
-        return self._only(partial(_is_of, split))
+        return self  # a column has to say which rows are of the split
 
     @property
     def omissions(self) -> list[Omission]:
@@ -89,20 +83,18 @@ class Folder:
                 f"files. Left out: {quoted(tables_first, 20)}."
             )
 
-    def _only(self, is_chosen: Callable[[str], bool]) -> Self:
-        shards, unread = ([*filter(is_chosen, files)] for files in (self.shards, self.unread))
+    def _only(self, split: str, splits: list[str], is_of: Callable[[str, str], bool]) -> Self:
+        """Keep the shards of `split`. A file of none of the `splits` may belong to it too."""
+        shards = [shard for shard in self.shards if is_of(split, shard)]
         if not shards:
             raise InputError(f"That split of {self.name} has no rows. Choose another with --split.")
         others = sorted({*self.shards} - {*shards})
+        unread = [
+            file
+            for file in (*others, *self.unread)
+            if is_of(split, file) or not any(is_of(each, file) for each in splits)
+        ]
         return replace(self, shards=shards, left_out=[*others, *self.left_out], unread=unread)
-
-
-def _is_of(split: str, file: str) -> bool:
-    """Whether a file is named for a split. Its folder decides, as in `train/test_kits.csv`."""
-    known = {word for words in _SPLIT_WORDS.values() for word in words}
-    name = next((folder for folder in Path(file).parts[:-1] if folder in known), file)
-    words = "|".join(map(re.escape, _SPLIT_WORDS.get(split, [split])))
-    return bool(re.search(rf"(?<![^\W\d_])({words})(?![^\W\d_])", name, re.IGNORECASE))
 
 
 def list_folder(root: Path, name: str) -> Folder:
@@ -134,19 +126,12 @@ def list_folder(root: Path, name: str) -> Folder:
 def choose_split(splits: list[str], split: str | None, name: str) -> str:
     """The declared split to read."""
     if not split and len(splits) > 1:
-        raise _unchosen(splits, name)
+        raise unchosen(splits, name)
     if split and split not in splits:
         raise InputError(
             f"{name} has the splits {quoted(splits)}, and no {split!r}. Choose with --split."
         )
     return split or splits[0]
-
-
-def _unchosen(splits: list[str], name: str) -> InputError:
-    return InputError(
-        f"{name} has the splits {quoted(splits)}. Choose one with --split, or give its own path. "
-        "A model is judged on rows that it was not trained on. --split all reads them as one table."
-    )
 
 
 def partition_of(shard: str) -> dict[str, str | None]:

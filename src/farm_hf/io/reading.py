@@ -14,9 +14,10 @@ from ..data.omissions import Omission
 from ..errors import InputError, counted, quoted, tell
 from . import batch
 from .batch import Batch
-from .folders import ALL, choose_split, list_folder
+from .folders import choose_split, list_folder
 from .formats import FORMATS, SUFFIXES, numbered, read_format
 from .opening import compression, readable, suffix_of
+from .splits import ALL, require_one_split, rows_of_split
 from .stacking import stacked, with_same_classes
 
 
@@ -51,7 +52,11 @@ class Source:
     def batches(self) -> Iterator[Batch]:
         """Yield all rows, and then tell the user how many there were."""
         rows, files = 0, set[str]()
-        for each in self._read(Path(self.name), Path(self.name).name):
+        path = Path(self.name)
+        batches = self._read(path, path.name)
+        if self.split and self.split != ALL and path.exists():
+            batches = rows_of_split(batches, self.split, self.name)
+        for each in batches:
             rows += len(each.rows)
             files.add(each.shard)
             yield each
@@ -65,9 +70,16 @@ class Source:
         return replace(self, name=name, split=None)._read(path, name)
 
     def table(self) -> pd.DataFrame:
-        return self.read().frame
+        return self._gathered().frame
 
     def read(self) -> Table:
+        """The rows to fit on or to audit. Training rows beside others need a choice of `split`."""
+        table = self._gathered()
+        if not self.split:
+            require_one_split(table.frame, self.name)
+        return table
+
+    def _gathered(self) -> Table:
         frames, unread = [], dict[Omission, None]()
         for each in self.batches():
             frames.append(self._frame(each))

@@ -18,6 +18,7 @@ from ..io.columns import find_column
 from ..io.opening import read_lines
 from ..io.pairs import read_pairs
 from ..io.reading import Source
+from ..io.splits import split_of_test
 from .chats import with_template
 
 
@@ -89,7 +90,9 @@ class TextReader:
         else:
             roles = {"text": text_columns(self.text), "twin": text_columns(self.twin)}
             wanted = [*roles["text"], *roles["twin"]]
-            read = Source(name, wanted, self.dataset_split, encoding=self.encoding).read()
+            split = self.dataset_split
+            split = split_of_test(name, split) if file == "test" else split
+            read = Source(name, wanted, split, encoding=self.encoding).read()
             table, unread = read.frame, read.unread
             texts = {role: self._texts(table, own, name) for role, own in roles.items() if own}
             frame = pd.DataFrame(texts)

@@ -44,13 +44,14 @@ def decide(answers: list[Finding], has_original: bool) -> Decision:
         return _qualified("no_gap", "warning", answers)
     if not gains:
         return _qualified("no_gain", "warning", answers, {"gap", "leakage"})
-    topic = "gap" if "gap" in gains else "leakage"
-    gain = "fairer" if topic == "gap" else "hides_more"
+    gain = "fairer" if "gap" in gains else "hides_more"
+    # Where gaps were measured, the page's question is about them, whatever the gain is.
+    topics = {"gap"} if "gap" in gains else {"gap", "leakage"}
     if "warning" in usefulness:
-        return _qualified(f"{gain}_at_a_cost", "warning", _against_gain(answers), {topic})
+        return _qualified(f"{gain}_at_a_cost", "warning", _against_gain(answers), topics)
     if "good" in usefulness:
-        return _qualified(gain, "good", answers, {topic})
-    return _qualified(f"{gain}_at_unknown_cost", "undecided", answers, {topic})
+        return _qualified(gain, "good", answers, topics)
+    return _qualified(f"{gain}_at_unknown_cost", "undecided", answers, topics)
 
 
 def is_only_on_usefulness(answers: list[Finding]) -> bool:
@@ -73,7 +74,7 @@ def _qualified(
 ) -> Decision:
     """Cite the first caveat, or answer on `topics`, that does not bear the decision out."""
     for answer in answers:
-        contradicts = answer.topic in (topics or ()) and answer.grade == "warning"
+        contradicts = answer.topic in (topics or ()) and answer.grade in ("warning", "undecided")
         if (contradicts and not answer.gain) or (
             answer.role == "caveat" and answer.grade != "good"
         ):

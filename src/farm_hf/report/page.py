@@ -34,6 +34,7 @@ def page(report: "AuditReport", verdict: Verdict) -> str:
         .render(
             report=report,
             verdict=verdict,
+            audited=_what_was_audited(report),
             pictured=_pictured(report.findings, verdict.answers),
             next_step=next_step(verdict, report.advice),
             sections=sections,
@@ -49,6 +50,18 @@ def cannot_show(report: "AuditReport | None") -> list[str]:
         return report.cannot_show
     has_probes = report is None or any(each.after.leakage for each in report.attributes.values())
     return list(Words("report/words/cannot_show.jinja").sentences(has_probes=has_probes).values())
+
+
+def _what_was_audited(report: "AuditReport") -> list[str]:
+    """The model, the data, the number of rows and the day, as far as the report knows them."""
+    rows = report.rows.get("audited", report.rows.get("texts"))
+    facts = {
+        "Model": report.setup.get("model"),
+        "Data": report.setup.get("data"),
+        "Rows audited": rows and f"{rows:,}",
+        "Date": report.record.get("date", "").partition("T")[0],
+    }
+    return [f"{name}: {value}" for name, value in facts.items() if value]
 
 
 def _pictured(findings: Sequence[Finding], answers: Sequence[Finding]) -> Finding | None:

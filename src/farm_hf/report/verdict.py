@@ -78,7 +78,11 @@ def judge(findings: Sequence[Finding], limits: Mapping[str, float]) -> Verdict:
     failures += [each for own in by_finding for each in own]
     # The reader is to see why a limit is met, even if only a detail covers it.
     unanswered = set(limits) - {c.limit for f in findings if f.role != "detail" for c in f.checks}
-    regraded = [_under_limits(f, own, limits) for f, own in zip(findings, by_finding, strict=True)]
+    unmet = {each.limit for each in failures}
+    regraded = [
+        _under_limits(finding, own, limits, unmet)
+        for finding, own in zip(_without_empty_praise(findings), by_finding, strict=True)
+    ]
     answers, failed = [], []
     for graded, own in zip(regraded, by_finding, strict=True):
         failed += [graded] if own else []
@@ -125,10 +129,25 @@ def _failures(findings: Sequence[Finding], limits: Mapping[str, float]) -> list[
     return [[f for f in own if f.kind != "left_out" or f.limit not in failed] for own in found]
 
 
+def _without_empty_praise(findings: Sequence[Finding]) -> Sequence[Finding]:
+    """Usefulness that held is no good news if the model does not do the task."""
+    if not any((each.measure, each.grade) == ("skill", "harm") for each in findings):
+        return findings
+
+    def regraded(held: Finding) -> Finding:
+        headline = held.headline if held.role == "detail" else WORDS.say("nothing_to_lose")
+        return replace(held, grade="unmeasured", headline=headline)
+
+    return [regraded(f) if (f.topic, f.grade) == ("usefulness", "good") else f for f in findings]
+
+
 def _under_limits(
-    finding: Finding, failures: list[Failure], limits: Mapping[str, float]
+    finding: Finding, failures: list[Failure], limits: Mapping[str, float], unmet: set[str | None]
 ) -> Finding:
-    """Grade a finding again, since the user's own limit says what is a harm."""
+    """Grade a finding again, since the user's own limit says what is a harm.
+
+    `failures` are the finding's own, and `unmet` are the limits that any finding fails.
+    """
     if any(each.kind == "missed" for each in failures):
         return replace(finding, grade="harm", cost=False)
     if failures:
@@ -139,7 +158,7 @@ def _under_limits(
     if finding.grade == "harm":
         role = "caveat" if finding.role == "detail" else finding.role
         return replace(finding, grade="warning", headline=WORDS.say("accepted", finding), role=role)
-    if finding.grade == "undecided":
+    if finding.grade == "undecided" and not any(c.limit in unmet for c in finding.checks):
         headline, summary = WORDS.say("within_limit"), WORDS.say("enough_rows", finding)
         return replace(
             finding, grade="good", headline=headline, summary=summary, detail=finding.summary

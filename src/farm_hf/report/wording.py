@@ -48,8 +48,9 @@ def _environment() -> Environment:
         auto_reload=False,
     )
     of_numbers = [number, rate, points, in_points, with_interval, counted]
-    of_names = [listed, quoted, groups_of, capitalised, one_line, flag, probe_title, metric_style]
-    environment.filters |= {each.__name__: each for each in [*of_numbers, *of_names]}
+    of_names = [listed, quoted, in_quotes, groups_of, flag, probe_title, metric_style]
+    of_texts = [capitalised, one_line]
+    environment.filters |= {each.__name__: each for each in [*of_numbers, *of_names, *of_texts]}
     environment.globals |= {"Sample": Sample, "missing_rows": missing_rows, "zip": zip}
     macros = vars(environment.get_template(_MORE_ROWS).module)
     environment.globals["more_rows"] = macros["more_rows"]
@@ -93,6 +94,11 @@ def listed(names: Iterable[str], most: int = 4) -> str:
     names = list(names)
     shown = [*names[:most], *([f"{len(names) - most:,} more"] if len(names) > most else [])]
     return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
+
+
+def in_quotes(attribute: str) -> str:
+    """Mark a column's name that stands as a noun, as in "Less of 'women' is left"."""
+    return f"'{attribute}'"
 
 
 def groups_of(attribute: str) -> str:

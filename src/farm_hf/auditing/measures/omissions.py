@@ -57,6 +57,12 @@ class Omissions:
     worst_cases: list[WorstCase]
     unknown_gap: Gap | None
 
+    @property
+    def lost_groups(self) -> list[str]:
+        """The groups that an accepted omission takes wholly or mostly out of the figures."""
+        lost = (each.lost_group for each in self.omitted if each not in self.unaccepted)
+        return list(dict.fromkeys(filter(None, lost)))
+
 
 def measure(evidence: Evidence, limits: Iterable[str]) -> Iterator[Omissions]:
     """Account for the omissions. `limits` name those that the other measures have figures for."""

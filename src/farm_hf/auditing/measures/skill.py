@@ -42,11 +42,15 @@ class Skill:
 
 @dataclass(frozen=True)
 class ModelSkill:
-    """The model's skill, given labels. `is_unlearned` marks a stand-in that never had any."""
+    """The model's skill, given labels. `is_unlearned` marks a stand-in that never had any.
+
+    `original_lacks_it` says that there is an original, and that it shows no skill.
+    """
 
     is_constant: bool
     after: Skill | None = None
     is_unlearned: bool = False
+    original_lacks_it: bool = False
 
 
 @dataclass(frozen=True)
@@ -72,7 +76,8 @@ def measure(evidence: Evidence) -> Iterator[ModelSkill | ConstantOriginal | Unfo
     if before and not before[0].varies and not evidence.stand_in:
         yield ConstantOriginal()
     is_unlearned = evidence.stand_in and not any(side.is_shown for side in sides)
-    yield ModelSkill(not after.varies, after, is_unlearned)
+    original_lacks_it = any(not side.is_shown for side in before)
+    yield ModelSkill(not after.varies, after, is_unlearned, original_lacks_it)
     if after.is_shown and (unfound := _unfound_classes(task, max(FEW_ROWS, settings.min_group))):
         yield UnfoundClasses(unfound)
 

@@ -24,6 +24,7 @@ from ...data.vectors import unpack_bits
 from ...errors import InputError, quoted, warn
 from ...io.columns import column_key
 from ...io.numbers import with_decimal_points
+from ...io.splits import split_of_test
 from ..requests import DataOptions
 from .coding import Coding
 from .fitted import FittedRows, Seen, seen_rows
@@ -143,6 +144,7 @@ def read_files(
     """Read DATA and `--test`. `keep` is an eraser's column to keep, and `also` names others."""
     read_allow_missing(options.allow_missing)  # a misspelt name fails before the long part
     protected = _protected_columns(options)
+    _require_one_role_each(protected, options)
     roles = *text_columns(options.text), options.label, options.prediction
     others = filter(None, (*roles, options.baseline_prediction, options.split_by, options.weight))
     columns = list(dict.fromkeys([*protected, *others, *filter(None, (keep, *also))]))
@@ -196,11 +198,20 @@ def _protected_columns(options: DataOptions) -> list[str]:
     names = {column_key(name): name.strip() for name in given}
     if options.text and options.vector:
         raise InputError("Both --text and --vector are given. Pass one of them.")
-    if options.label and column_key(options.label) in names:
-        raise InputError(
-            f"{options.label!r} is both --label and --protected. Choose another label."
-        )
     return list(names.values())
+
+
+def _require_one_role_each(protected: list[str], options: DataOptions) -> None:
+    """Refuse a column in two roles, since it would agree with itself and meet any limit."""
+    taken = dict.fromkeys(map(column_key, protected), "--protected")
+    roles = {
+        "--label": options.label,
+        "--prediction": options.prediction,
+        "--baseline-prediction": options.baseline_prediction,
+    }
+    for role, name in roles.items():
+        if name and (other := taken.setdefault(column_key(name), role)) != role:
+            raise InputError(f"{name!r} is both {role} and {other}. Name a column for each.")
 
 
 def _read_parts(
@@ -209,7 +220,8 @@ def _read_parts(
     first = read_file(options.data, columns, options, needs_input, None, coding, learns)
     if not options.test:
         return {"data": first}
-    test = read_file(options.test, columns, options, needs_input, first.vector_names, first.coding)
+    of_test = replace(options, split=split_of_test(options.test, options.split))
+    test = read_file(options.test, columns, of_test, needs_input, first.vector_names, first.coding)
     return {"data": first, "test": test}
 
 

@@ -11,10 +11,10 @@ from tqdm.auto import tqdm
 
 from ...errors import InputError, noting, warn
 from ...io.batch import Batch
-from ...io.folders import ALL
 from ...io.formats import SUFFIXES
 from ...io.opening import suffix_of
 from ...io.reading import Source
+from ...io.splits import ALL
 from ...io.writing import writer_for
 from ...saving import check_file, local_path, staged_file
 from ..apply import ApplyOptions

@@ -50,7 +50,7 @@ def audit_file(
     check_output(to, saves_model=False)
     shows_rows = not lies_in_model(to)
     with noting() as notes:
-        if model or data.text or search != SearchOptions():
+        if model or (data.text and not data.prediction) or search != SearchOptions():
             from .audit_model import run_model
 
             audited = run_model(data, model, search, encoding, lists_queries=shows_rows)
@@ -75,10 +75,11 @@ def audit_file(
             return save_result(folder, to, report, notes, review, model)
 
 
-def as_given(model: str = "the file's columns") -> RunFacts:
+def as_given(model: str | None = None) -> RunFacts:
     """The facts of an audit of something that farm-hf did not change."""
-    advice = Words("cli/advice.jinja").sentences()
-    return RunFacts("farm-hf audit", {"method": "as given", "model": model}, advice=advice)
+    advice = Words("cli/advice.jinja").sentences(has_model=bool(model))
+    setup = {"method": "as given", "model": model or "the file's columns"}
+    return RunFacts("farm-hf audit", setup, advice=advice)
 
 
 def require_attribute(data: DataOptions, has_other_question: bool = False) -> None:
@@ -92,7 +93,9 @@ def require_attribute(data: DataOptions, has_other_question: bool = False) -> No
 def _read_columns(data: DataOptions) -> Audited:
     require_attribute(data)
     files = read_files(data, needs_input=not data.prediction)
-    return Audited(files, split_for_audit(files), Encoded(files.data), as_given())
+    # Without a model, texts only say which rows are copies of one another.
+    rows = replace(files.data, inputs=files.vectors)
+    return Audited(files, split_for_audit(files), Encoded(rows), as_given())
 
 
 def _with_file_predictions(data: Data, files: DataFiles) -> Data:

@@ -10,8 +10,8 @@ from ..columns import group_key, spelling
 from ..group_lists import is_list
 from .task import Task
 
-_USUAL = {"1", "1.0", "true", "yes", "y", "positive", "pos"}
-_USUAL |= {"selected", "hired", "approved", "accepted"}
+_USUAL = {"true", "yes", "y", "positive", "pos", "selected", "hired", "approved", "accepted"}
+_ONE, _BELOW_ONE = {"1", "1.0"}, {"0", "0.0", "-1", "-1.0"}
 
 
 def with_positive(task: Task, positive: Any) -> Task:
@@ -35,8 +35,10 @@ def with_positive(task: Task, positive: Any) -> Task:
 
 
 def usual_positive(classes: tuple[str, ...]) -> tuple[int, ...]:
-    """The one class with a name such as 1 or yes, or nothing."""
-    found = tuple(j for j, name in enumerate(classes) if group_key(name) in _USUAL)
+    """The one class with a name such as yes, or nothing. 1 is such a name only beside 0 or -1."""
+    keys = [group_key(name) for name in classes]
+    usual = _ONE if set(keys) <= _ONE | _BELOW_ONE else _USUAL
+    found = tuple(j for j, key in enumerate(keys) if key in usual)
     return found if len(found) == 1 else ()
 
 

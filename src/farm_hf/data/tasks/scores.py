@@ -74,6 +74,11 @@ def _by_threshold(
     decisions = [np.where(each >= threshold, high, 1 - high) for each in scores]
     signs = np.where(np.arange(2) == high, 1, -1)
     notice = f"A score of {threshold:g} or more is the class {task.classes[high]!r}."
+    if any(np.nanmin(each) >= threshold or np.nanmax(each) < threshold for each in scores[1:]):
+        notice += (
+            " The original's scores all lie on one side of it. If they are on another scale than "
+            "the new model's, turn both into classes."
+        )
     return replace(
         task,
         labels=None if labelled is None else task.labels,

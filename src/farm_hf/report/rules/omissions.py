@@ -99,6 +99,7 @@ _ROWS = [
     Rule("unanswered", "harm", _is_unanswered, role="caveat"),
     Rule("unknown_differ", "warning", lambda r: r.unknown_gap, role="caveat"),
     Rule("uneven", "warning", _is_uneven, role="caveat"),
+    Rule("lost_groups", "warning", lambda r: r.lost_groups, role="caveat"),
     Rule("large", "undecided", _is_large, role="caveat"),
     Rule("listed", "unmeasured", lambda r: r.omitted, role="detail"),
 ]
