@@ -1,6 +1,7 @@
 """One saved model gives the report's decisions, however it is run."""
 
 import json
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,11 @@ from onnxruntime import InferenceSession
 from safetensors.torch import load_file
 from transformers import AutoModel, AutoTokenizer, pipeline
 
-from farm_hf import AuditReport, FaRMClassifier
+from farm_hf import AuditReport, FaRMClassifier, FaRMWarning, InputError
+from farm_hf.auditing.estimates import Estimate
+from farm_hf.cli.files.coding import check_unknown, learn_coding, unknown_cells
+from farm_hf.decisions.grades import _CALIBRATION
+from farm_hf.decisions.measures import GroupCalibration, ScoreCalibration
 
 from ..tiny import WORDS, make_classifier, make_config, make_tokenizer
 
@@ -157,6 +162,43 @@ def test_a_table_with_categories_and_empty_cells(cli):
     assert pd.read_csv("a.csv").equals(pd.read_csv("new.csv").assign(prediction=held.prediction))
     assert cli("audit", "rows.csv", "--model", "out", *JOB[:4], "--output", "audit")[0] == 0
     assert AuditReport.load("audit/report.json").rows["audited"] == len(held)
+
+    later = pd.concat([tested.dropna()[tested.dropna().town != "Only Mine"]] * 4, ignore_index=True)
+    later = later.assign(merit=later.merit + np.linspace(0.01, 0.1, len(later)))
+    jobs = ("apply", "--output", "b.csv"), ("audit", *JOB[:4], "--output", "b")
+    for command, *options in jobs:
+        later.assign(town=later.town.mask(later.index % 5 > 0, "NYC")).to_csv("new.csv")
+        status, printed = cli(command, "new.csv", "--model", "out", *options)
+        assert status == 2 and "'new york'" in printed and not Path(options[-1]).exists(), printed
+        later.assign(town=later.town.mask(later.index % 1000 == 0, "NYC")).to_csv("new.csv")
+        status, printed = cli(command, "new.csv", "--model", "out", *options)
+        assert status == 0 and " ".join(printed.split()).count("4 in 'town'") == 1, printed
+
+
+def test_unknown_cells_are_counted_and_weighed_against_the_fits_own():
+    fitted = pd.DataFrame({"age": range(100), "zip": ["a"] * 20 + [f"z{j}" for j in range(80)]})
+    coding = learn_coding(fitted, ["age", "zip"], "fit.csv")
+    later = fitted.assign(age=fitted.age.mask(fitted.age < 3))
+    unknown = unknown_cells(later, coding, "later.csv")
+    assert unknown == {"age": 3, "zip": 80}
+    with pytest.warns(FaRMWarning, match="3 in 'age', 80 in 'zip'"):
+        check_unknown(unknown, 100, coding, "later.csv")
+    with pytest.raises(InputError, match="51 of 100 rows, the column 'age'"):
+        check_unknown(Counter(age=51), 100, coding, "later.csv")
+
+
+@pytest.mark.parametrize(
+    ("excess", "interval", "case"),
+    [
+        (-0.084, (-0.157, -0.011), "off"),
+        (-0.05, (-0.12, 0.02), "near"),
+        (0.01, (0.005, 0.02), "near"),
+    ],
+)
+def test_a_group_that_is_clearly_off_gets_no_tick(excess, interval, case):
+    group = GroupCalibration("f", 0.3, 0.3 - excess, Estimate(excess, interval), 0.1)
+    result = ScoreCalibration("gender", "1", [group])
+    assert next(rule.case for rule in _CALIBRATION if rule.applies(result)) == case
 
 
 def assert_same_everywhere(cli, rows):

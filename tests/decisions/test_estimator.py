@@ -174,14 +174,26 @@ def test_weights_reach_the_estimator_inside_a_search_or_an_ensemble(estimator):
     assert (model.predict(X) == LogisticRegression().fit(X, Y, weights).predict(X)).all()
 
 
-@pytest.mark.parametrize("leaf", [1, 4])
-def test_rows_that_a_fitted_estimator_has_seen_meet_nothing(leaf):
-    forest = RandomForestClassifier(10, min_samples_leaf=leaf, random_state=0).fit(X, Y)
+@pytest.mark.parametrize(("leaf", "seen"), [(1, 6000), (4, 6000), (1, 2700)])
+def test_rows_that_a_fitted_estimator_has_seen_meet_nothing(leaf, seen):
+    forest = RandomForestClassifier(10, min_samples_leaf=leaf, random_state=0)
+    forest.fit(X[:seen], Y[:seen])
     model = FaRMClassifier(forest, "fpr", 0.1, prefit=True)
     with pytest.warns(FaRMWarning, match="Pass rows that it has not seen"):
         model.fit(X, Y, sensitive_features=GROUPS)
-    assert "met" not in (model.outcome_.status, model.outcome_with_groups_.status)
+    assert model.outcome_.status == model.outcome_with_groups_.status == "seen rows"
+    assert np.isnan(model.outcome_.accuracy) and model.outcome_.rows_needed is None
     assert model.fit(*NEW[:2], sensitive_features=NEW[2]).outcome_.status == "met"
+    assert "only if these rows are new" in model.outcome_.message
+
+
+def test_an_estimator_that_learned_from_many_more_rows_is_not_taken_to_have_seen_these():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(21_000, 8))
+    y = x.sum(1) > 0
+    tree = DecisionTreeClassifier(random_state=0).fit(x[1000:], y[1000:])
+    model = FaRMClassifier(tree, target_gap=0.3, prefit=True)
+    assert model.fit(x[:1000], y[:1000], sensitive_features=Y[:1000]).outcome_.status == "met"
 
 
 def other_estimators():

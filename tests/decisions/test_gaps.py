@@ -1,5 +1,7 @@
 """The gap on new rows, and what the fit says of it."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +10,9 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from benchmarks.skewed_rows import biased, many_classes
 from benchmarks.stated_gap import one_fit
 from farm_hf import FaRMClassifier, FaRMWarning
+from farm_hf.decisions.constraint import Constraint
+from farm_hf.decisions.criteria import Aim
+from farm_hf.decisions.rows import LabelledRows
 
 from .cases import RATES, fairlearns_gap, masks, odds_gap, refit
 
@@ -349,6 +354,9 @@ def test_a_tiny_group_is_named_and_left_out():
     with pytest.warns(FaRMWarning, match="fewer than 5 rows of class 1 in group c"):
         model = fit(x, y, groups)
     assert odds_gap(y, model.predict(x), masks(groups)[:2]) < 0.03
+    assert (model.outcome_.rows_needed or 0) < 100_000
+    lenient = fit(x, y, groups, target_gap=0.1).outcome_
+    assert lenient.status == "too few rows" and lenient.rows_needed is None
 
 
 def test_copies_of_a_row_are_not_more_rows():
@@ -361,3 +369,28 @@ def test_copies_of_a_row_are_not_more_rows():
         FaRMClassifier(target_gap=0.05).fit(
             near, y, sensitive_features=groups, split_by=np.arange(6000) // 20
         )
+
+
+@pytest.mark.filterwarnings("ignore::farm_hf.FaRMWarning")
+def test_a_gap_is_not_closed_by_never_flagging_a_group():
+    """The small group's few positives are hard to tell, and the others have no false positives."""
+    rng = np.random.default_rng(0)
+    is_small = rng.random(8000) < 0.03
+    y = rng.random(8000) < np.where(is_small, 0.4, 0.5)
+    signal = np.where(is_small, 0.3 * y, 16 * y - 8) + rng.normal(size=8000)
+    x = np.c_[signal, 10 * is_small + rng.normal(size=8000)]
+    model = fit(x, y, is_small, criterion="fpr", target_gap=0.02)
+    plain = model.estimator_.predict(x)[is_small].sum()
+    assert plain > 30 and model.predict(x)[is_small].sum() >= plain / 10
+    assert model.outcome_.status != "met" and "giving some group" in model.outcome_.message
+
+    rows = LabelledRows(1 * y, ["0", "1"], [], np.ones(8000), np.arange(8000))
+    drawn = Constraint.solved(Aim(), rows, model.curve_, model.outcome_).curve
+    assert len(drawn) == model.curve_.usable.sum() < len(model.curve_)
+
+
+def test_the_rule_with_the_groups_is_recommended_only_if_it_comes_nearer():
+    outcome = fit(*biased(500), target_gap=1).outcome_
+    for change in (-0.05, 0, 0.05):
+        other = replace(outcome, expected_gap=outcome.expected_gap + change)
+        assert ("sensitive_features" in outcome.beside(other).message) == (change < 0)

@@ -98,6 +98,13 @@ class RuleCells:
         confusion = confusion.reshape(classes, -1, classes)
         return self.rates.hits(confusion) / (self.rates.true @ confusion.sum(2)).clip(1e-300)
 
+    def given(self, decisions: np.ndarray) -> np.ndarray:
+        """How many of each group's rows get each class, (groups, classes)."""
+        rows, groups = self._memberships
+        table = np.zeros((len(self._owners), len(self.rows.classes)), int)
+        np.add.at(table, (groups, decisions[rows]), 1)
+        return table
+
     @cached_property
     def _memberships(self) -> tuple[np.ndarray, ...]:
         return np.nonzero(self.rows.members)

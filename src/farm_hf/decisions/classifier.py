@@ -59,8 +59,9 @@ class FaRMClassifier(ClassifierMixin, BaseEstimator):
         curve_: A DataFrame with a row for the plain model and for each rule that was solved: its
             `target_gap`, its `accuracy` and `gap` out of fold, the `expected_gap` on new rows,
             whether it is `usable`, and whether it was `chosen`.
-        outcome_: Its `status` is "met", "out of reach" or "too few rows", and `message` says why.
-            It also has `expected_gap`, `highest_gap`, `rows_needed` and each group's `changes`.
+        outcome_: Its `status` is "met", "out of reach", "too few rows" or, if a fitted estimator
+            knows the rows, "seen rows". `message` says why. It also has `expected_gap`,
+            `highest_gap`, `rows_needed` and each group's `changes`.
         curve_with_groups_: As `curve_`, for the rule that `predict` uses if given the groups.
         outcome_with_groups_: As `outcome_`, for that rule.
 
@@ -169,8 +170,8 @@ class FaRMClassifier(ClassifierMixin, BaseEstimator):
                 if copy is None
                 else FoldFitter(copy, rows.labels, self.classes_, np.ones(len(rows.labels)))
             )
-            if has_seen(self._of_label, fitter, x, rows.labels):
-                outcomes = [outcome.on_seen_rows() for outcome in outcomes]
+            is_seen = has_seen(self._of_label, fitter, x, rows.labels)
+            outcomes = [o.on_seen_rows() if is_seen else o.if_rows_are_new() for o in outcomes]
         self.curve_, self.curve_with_groups_ = (rule.curve for rule in rules)
         self.outcome_, self.outcome_with_groups_ = outcomes
         if self.outcome_.status != "met":

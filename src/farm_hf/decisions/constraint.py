@@ -23,7 +23,7 @@ class CurvePoint:
 
 @dataclass(frozen=True)
 class Constraint:
-    """A target, the fit's own `status` and `message`, and the layers that it solved."""
+    """A target, the fit's own `status` and `message`, and the plain and the usable layers."""
 
     criterion: str
     target_gap: float
@@ -37,7 +37,8 @@ class Constraint:
 
     @classmethod
     def solved(cls, aim: Aim, rows: LabelledRows, curve: pd.DataFrame, outcome: Outcome) -> Self:
-        points = curve[["expected_gap", "accuracy", "chosen"]].itertuples(index=False)
+        offered = curve[curve.usable | curve.target_gap.isna()]
+        points = offered[["expected_gap", "accuracy", "chosen"]].itertuples(index=False)
         return cls(
             aim.criterion,
             float(aim.target_gap),

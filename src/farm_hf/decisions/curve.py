@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from .cells import NEAR, RISK, TOLERANCE, RuleCells
+from .cells import FEWEST_ROWS, NEAR, RISK, TOLERANCE, RuleCells
 from .solver import Solution, Solver
 
 # The curve's settings beside the target, as shares of the plain model's gap.
@@ -16,6 +16,8 @@ _ROUNDS_AT_TARGET = 6
 _LEAST_SKILL = 1 / 3
 # Of a class's surest answers, a rule may overturn this share, or else this number.
 _MOST_OVERTURNED, _STRAY_ROWS = 0.05, 2
+# A group has all but stopped getting a class if it gets less than this share of what it did.
+_LEAST_GIVEN = 0.1
 
 
 @dataclass(frozen=True)
@@ -33,10 +35,11 @@ class Setting:
     highest_gap: float
     keeps_skill: bool
     keeps_surest: bool
+    keeps_groups: bool
 
     @property
     def usable(self) -> bool:
-        return self.keeps_skill and self.keeps_surest
+        return self.keeps_skill and self.keeps_surest and self.keeps_groups
 
     def meets(self, target: float) -> bool:
         return self.expected_gap <= max(target, NEAR) and self.highest_gap <= target + TOLERANCE
@@ -110,7 +113,14 @@ def _setting(cells: RuleCells, target: float, solution: Solution) -> Setting:
         float(np.quantile(cells.possible_gaps(counted, cells.variances(counted)), 1 - RISK)),
         _keeps_skill(cells, decisions),
         _keeps_surest(cells, decisions),
+        _keeps_groups(cells, decisions),
     )
+
+
+def _keeps_groups(cells: RuleCells, decisions: np.ndarray) -> bool:
+    """Whether each group still gets every class that the plain model gave several of its rows."""
+    was, now = cells.given(cells.plain_decisions), cells.given(decisions)
+    return bool((now >= _LEAST_GIVEN * was)[was >= FEWEST_ROWS].all())
 
 
 def _keeps_surest(cells: RuleCells, decisions: np.ndarray) -> bool:

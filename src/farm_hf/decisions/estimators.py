@@ -27,6 +27,9 @@ _FLOOR = 1e-3
 _UNSEEN = 20.0
 _TIE, _MOST_TIED_VOTES, _MOST_CHECKED = 1e-5, 0.05, 2_000
 _MOST_COMPARED = 3_000
+# Any number of further rows adds at most this many times what the last eightfold rise added. That
+# holds if the avoidable error falls at least as fast as the fifth root of the rows grows.
+_MOST_FURTHER_GAIN = 2
 
 
 @dataclass(frozen=True)
@@ -168,18 +171,30 @@ def optimism(ensemble: Ensemble, x: Any, folds: np.ndarray, labels: np.ndarray) 
 
 
 def has_seen(finished: Scorer, copy: FoldFitter | None, x: Any, labels: np.ndarray) -> bool:
-    """Whether a finished model is as accurate on these rows as if it had learned them by heart.
+    """Whether a finished model is more accurate on these rows than it could be on new ones.
 
-    A fresh `copy` shows how accurate that is, on half of them. Without one, the bar is 99%.
+    A fresh `copy` is fitted on half of them. The model has seen them if it is nearly as accurate as
+    the copy on its own half, or more so than the copy could become with more rows. Without a copy,
+    the bar is 99%. False proves nothing, since a slight excess looks like better training.
     """
     accuracy = np.mean(finished(x).argmax(1) == labels)
     if copy is None:
         return bool(len(labels) >= 100 and accuracy > 0.99)
-    is_seen = generator(0).random(len(labels)) < 0.5
+    draws = generator(0).random(len(labels))
+    is_seen = draws < 1 / 2
     is_right = copy.fit(x, is_seen)(x).argmax(1) == labels
     seen, new = is_right[is_seen].mean(), is_right[~is_seen].mean()
-    is_clear = seen - new > 3 * np.sqrt(4 * is_right.var() / len(labels))
-    return bool(is_clear and accuracy > new + 2 / 3 * (seen - new))
+    chance = 3 * np.sqrt(4 * is_right.var() / len(labels))
+    if seen - new <= chance:
+        return False
+    if accuracy > new + 2 / 3 * (seen - new):
+        return True
+    try:
+        of_few = copy.fit(x, draws < 1 / 16)(x).argmax(1) == labels
+    except ValueError:  # the estimator needs more rows
+        return False
+    gain = max(new - of_few[~is_seen].mean(), 0)
+    return bool(accuracy > new + _MOST_FURTHER_GAIN * gain + chance)
 
 
 def _weighting(model: Any, weights: np.ndarray) -> dict[str, np.ndarray]:

@@ -2,13 +2,16 @@
 
 from dataclasses import replace
 
+from ..auditing.estimates import Estimate
 from ..report.grading import Rule, Rules
 from ..report.rules.shared import WIDE
 from ..report.wording import Words
 from .constraint import Constraint
 from .measures import Controls, ScoreCalibration, TargetGap
 
-WORDS = Words("decisions/words.jinja")
+# A group's probabilities are off if their mean is this far from what happens, and not by chance.
+_OFF = 0.03
+WORDS = Words("decisions/words.jinja", {"off": _OFF})
 _GAP = [
     Rule("above", "warning", lambda r: r.gap.low > r.target),
     Rule("too_few_rows", "undecided", lambda r: r.gap.high > r.target + WIDE or not r.covers_most),
@@ -24,17 +27,14 @@ _CONTROLS = [
     Rule("beaten", "warning", lambda r: r.better, role="caveat"),
     Rule("unbeaten", "good", role="caveat"),
 ]
-# A group's probabilities are off if their mean is clearly this far from what happens.
-_OFF = 0.03
 _CALIBRATION = [
-    Rule(
-        "off",
-        "warning",
-        lambda r: any(g.excess.low > _OFF or g.excess.high < -_OFF for g in r.groups),
-        role="detail",
-    ),
+    Rule("off", "warning", lambda r: any(_is_off(g.excess) for g in r.groups), role="detail"),
     Rule("near", "good", role="detail"),
 ]
+
+
+def _is_off(excess: Estimate) -> bool:
+    return abs(excess.value) > _OFF and (excess.low > 0 or excess.high < 0)
 
 
 def _as_gain(rule: Rule) -> Rule:

@@ -86,6 +86,8 @@ def refit_layer(data: Data, aim: Aim, seed: int, finished: Layer | None = None) 
     outcome = rule.outcome
     if outcome.status == "out of reach":
         outcome = outcome.beside(held_out.priced(aim.target_gap, with_groups=True).outcome)
+    if finished:
+        outcome = outcome.if_rows_are_new()
     return Refit(layer, plain, Constraint.solved(aim, rows, rule.curve, outcome))
 
 

@@ -6,11 +6,11 @@ from typing import Literal
 import numpy as np
 
 from ..report.wording import Words
-from .cells import FEWEST_ROWS, RuleCells
+from .cells import FEWEST_ROWS, NEAR, RuleCells
 from .curve import Curve
 
 WORDS = Words("decisions/words.jinja", {"fewest_rows": FEWEST_ROWS})
-Status = Literal["met", "out of reach", "too few rows"]
+Status = Literal["met", "out of reach", "too few rows", "seen rows"]
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Outcome:
         expected_gap: The widest gap on new rows, on average.
         highest_gap: Its upper 95% bound.
         margin: The widest 95% margin of error of any two groups' gap.
-        rows_needed: If the rows are too few, about how many like them would do.
+        rows_needed: If the compared groups' rows are too few, about how many like them would do.
     """
 
     status: Status
@@ -49,11 +49,17 @@ class Outcome:
 
     def beside(self, with_groups: "Outcome") -> "Outcome":
         """This outcome, with what a rule would reach that is told the groups."""
-        return replace(self, message=f"{self} {WORDS.say('with_groups', with_groups)}")
+        is_nearer = with_groups.expected_gap < self.expected_gap - NEAR
+        return replace(self, message=f"{self} {WORDS.say('with_groups', with_groups, is_nearer)}")
+
+    def if_rows_are_new(self) -> "Outcome":
+        """This outcome for a finished model, which may have learned from the rows unnoticed."""
+        return replace(self, message=f"{self} {WORDS.say('if_rows_are_new')}")
 
     def on_seen_rows(self) -> "Outcome":
         """This outcome for rows that the model learned from, on which no estimate holds."""
-        return replace(self, status="too few rows", message=WORDS.say("seen_rows"))
+        message = WORDS.say("seen_rows")
+        return Outcome("seen rows", message, np.nan, np.nan, np.nan, np.nan, None, self.changes)
 
 
 def judge_rule(cells: RuleCells, curve: Curve, target: float) -> Outcome:
@@ -68,21 +74,21 @@ def judge_rule(cells: RuleCells, curve: Curve, target: float) -> Outcome:
         status = "out of reach"
     elif chosen.meets(target) and not unjudged:
         status = "met"
-    needed = _rows_needed(cells, counted, target) if status == "too few rows" else None
+    is_unsure = status == "too few rows" and not chosen.meets(target)
+    needed = _rows_needed(cells, counted, target) if is_unsure else None
     margin, changes = (
         float(1.96 * errors.max(initial=0)),
         _changes(cells, chosen.solution.decisions),
     )
     outcome = Outcome(status, "", chosen.accuracy, *gaps, margin, needed, changes)
-    least_sure = cells.name(int(cells.variances(counted).argmax()))
+    least_sure = cells.name(int((cells.variances(counted) * cells.is_judged).argmax()))
     facts = outcome, target, curve, len(cells.plain), least_sure, unjudged, len(errors) > 0
     return replace(outcome, message=WORDS.say("outcome", *facts))
 
 
 def _rows_needed(cells: RuleCells, counted: np.ndarray, target: float) -> int:
     """The rows at which the widest standard error would be small enough, to two digits."""
-    of_unjudged = 0.5 / np.sqrt(cells.effective[~cells.is_judged].clip(1))
-    error = max([*of_unjudged, cells.standard_errors(counted).max(initial=0)])
+    error = cells.standard_errors(counted).max(initial=0)
     factor = max(2, (error / cells.largest_error(target)) ** 2)
     return int(float(f"{factor * len(cells.plain):.2g}"))
 

@@ -15,7 +15,7 @@ from ...io.columns import column_key, describe, find_column, vector_columns
 from ...io.numbers import read_vectors
 from ...io.reading import Source
 from ..requests import DataOptions
-from .coding import Coding, coded_vectors, learn_coding
+from .coding import Coding, check_unknown, coded_vectors, learn_coding, unknown_cells
 from .matching import by_name
 
 _ROW = "\0row"
@@ -82,6 +82,7 @@ def read_file(
         return rows
 
     if coding:
+        check_unknown(unknown_cells(table, coding, name), len(table), coding, name)
         vectors = coded_vectors(table, coding, name)
         return replace(rows, vectors=vectors, vector_names=list(coding), coding=coding)
     run = _vector_columns(table, list(found.values()), options.vector, name)

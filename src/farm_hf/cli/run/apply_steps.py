@@ -1,6 +1,7 @@
 """What `apply` does to each batch, for an eraser or a classifier of vectors or of texts."""
 
 import json
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -19,7 +20,7 @@ from ...running.folders import CLASSIFIERS, require_kind
 from ...running.inputs import warn_of_cuts
 from ...running.runner import Outputs, Runner
 from ..apply import ApplyOptions
-from ..files.coding import coded_vectors
+from ..files.coding import Coding, check_unknown, coded_vectors, unknown_cells
 from ..files.erasers import encoder_of, load_eraser
 from ..files.matching import fitted_order
 from ..requests import EncoderOptions
@@ -83,13 +84,23 @@ class _Vectors:
         return model_digest([self.model])
 
     def run(self, batches: Iterator[Batch], source: str) -> Iterator[Batch]:
+        if coding := self.model.config.fit.get("coding"):
+            yield from self._run_coded(batches, coding, source)
+            return
         columns: list[str] = []
         for batch in batches:
-            if coding := self.model.config.fit.get("coding"):
-                yield self.result(batch, [], coded_vectors(batch.frame(), coding, source))
-            else:
-                columns = columns or self._columns(batch, self.fitted, source)
-                yield self.result(batch, columns, vectors_of(batch, columns, source))
+            columns = columns or self._columns(batch, self.fitted, source)
+            yield self.result(batch, columns, vectors_of(batch, columns, source))
+
+    def _run_coded(self, batches: Iterator[Batch], coding: Coding, source: str) -> Iterator[Batch]:
+        unknown: Counter[str] = Counter()
+        rows = 0
+        for batch in batches:
+            table = batch.frame()
+            unknown += unknown_cells(table, coding, source)
+            rows += len(table)
+            yield self.result(batch, [], coded_vectors(table, coding, source))
+        check_unknown(unknown, rows, coding, source)
 
     def _columns(self, batch: Batch, fitted: list[str], source: str) -> list[str]:
         if fitted and not self.spec and {*fitted} <= {*batch.columns}:
