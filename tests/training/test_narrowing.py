@@ -286,6 +286,13 @@ def test_where_it_cannot_apply_the_trainer_says_so_and_only_reweights(case, tmp_
         trained(tmp_path, model, rows, trainer=given, farm_narrow_width=2)
 
 
+def test_an_untrained_encoder_stays_wide_and_learns_the_task(tmp_path):
+    model = make_classifier(initializer_range=0.02, hidden_size=32)
+    with pytest.warns(FaRMWarning, match="its encoder is untrained"):
+        trained(tmp_path, model, num_train_epochs=6)
+    assert accuracy(model) > 0.9
+
+
 @pytest.mark.parametrize("width", [0, 1.5, "wide", True])
 def test_a_width_that_is_none_is_refused(width):
     with pytest.raises(InputError, match="farm_narrow_width"):

@@ -12,6 +12,9 @@ from torch import Tensor, nn
 from ..running.sites import POOLINGS, Inputs, Site, bare, unwrapped
 from .outputs import logits_of
 
+# A trained encoder's values vary between rows by far more than this share of their size.
+_FAINT = 0.02
+
 
 class CannotNarrowError(Exception):
     """The model has no output that could be narrowed. The message is the reason, as a clause."""
@@ -33,12 +36,14 @@ class EncoderTop:
         writer: The layer whose output is added to the norm's input, if there is one that trains.
         reader: The first layer above the norm. It may be the classifier's last.
         in_use: How many values of the norm's output are not 0.
+        is_untrained: Whether those values hardly differ between rows.
     """
 
     writer: Site | None
     norm: Site
     reader: Site
     in_use: int
+    is_untrained: bool
 
     @classmethod
     def of(cls, model: Any, inputs: Inputs) -> "EncoderTop":
@@ -65,13 +70,15 @@ class EncoderTop:
 
         reader = above[0]
         pooling = _pooling(model, inputs, norm, reader)
-        writer = below[-1]
+        norm_site, writer = replace(norm.site, pooling=pooling), below[-1]
+        z = norm_site.pooled(norm.output, model, inputs).float()
         can_write = writer.output.shape == norm.input.shape and _is_plain(writer.site.module(model))
         return cls(
             replace(writer.site, pooling=pooling) if can_write else None,
-            replace(norm.site, pooling=pooling),
+            norm_site,
             replace(reader.site, pooling=pooling),
             int(norm.output.flatten(0, -2).any(0).sum()),
+            len(z) > 1 and bool(z.std(0).median() < _FAINT * z.abs().median()),
         )
 
 

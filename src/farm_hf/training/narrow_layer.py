@@ -128,6 +128,8 @@ def _narrowed(model: Any, args: FaRMTrainingArguments, loader: DataLoader) -> Na
 
     reader, width = top.reader.module(model), args.farm_narrow_width
     if width == "auto":
+        if top.is_untrained:
+            raise CannotNarrowError("its encoder is untrained, and might then never learn the task")
         # Scores that add up to 1 need one value less, and a reader without a bias one more.
         width = config.num_labels - _has_one_class_each(columns) + (reader.bias is None)
     assert isinstance(width, int)

@@ -185,7 +185,7 @@ def _per_label(main: Probing, strata: dict[int, Probing], own: list[Posteriors])
     for stratum, scores in zip(strata.values(), own, strict=False):
         rows, groups = _places(main, stratum)
         for name, logp in scores.items():
-            tables[name][np.ix_(rows, groups)] = logp - logp.mean(1, keepdims=True)
+            tables[name][rows[:, None], groups] = logp - logp.mean(1, keepdims=True)
     return {f"{name}_per_label": table for name, table in tables.items()}
 
 
