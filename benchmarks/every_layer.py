@@ -77,7 +77,7 @@ def narrowing_cost(run: Run) -> None:
         ("dialect, rate 2e-5", "dialect", 2e-5),
         ("12 topics", "topics", 1e-4),
     ):
-        for seed in run.seeds[:2]:
+        for seed in run.seeds[:1]:
             for method in ("default, left wide", "default"):
                 chosen = Method(METHODS[method].arguments | {"learning_rate": rate})
                 key = {"case": case, "method": method, "seed": seed}
