@@ -11,7 +11,8 @@ from farm_hf.cli.run import demo_data
 
 
 @pytest.mark.slow
-def test_the_demo_shows_a_stock_classifier_that_stops_leaning(cli, tmp_path, monkeypatch):
+def test_the_demo_shows_a_stock_classifier_that_hides_gender(cli, tmp_path, monkeypatch):
+    """So few rows show leakage, but no gap: its interval is 24 points wide."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(demo_data, "_SKEWED_ROWS", 800)
     monkeypatch.setattr(demo_data, "_EVEN_ROWS", 400)
@@ -22,12 +23,8 @@ def test_the_demo_shows_a_stock_classifier_that_stops_leaning(cli, tmp_path, mon
     for folder in ("out", "out/classifier"):
         report = AuditReport.load(Path(folder, "report.json"))
         found = report.attributes["gender"]
-        before, after = (
-            side.fairness.gaps["tpr_gap_rms"].value for side in (found.before, found.after)
-        )
-        assert before > 0.1 and after < before / 2 and report.headline in printed
-    leaks = [side.within_labels.balanced_accuracy for side in (found.before, found.after)]
-    assert leaks[0] > 0.9 and leaks[1] < 0.7
+        leaks = [side.within_labels.balanced_accuracy for side in (found.before, found.after)]
+        assert leaks[0] > 0.9 and leaks[1] < 0.7 and report.headline in printed
 
     decided = dict(re.findall(r"((?:She|He) [\w ]+\.) +(\w+)", printed))
     assert decided["He gives injections at night."] == "nurse"
