@@ -31,6 +31,7 @@ _MODULES = {
     "metrics": ("metric_path",),
     "decisions.classifier": ("FaRMClassifier",),
     "erasure.eraser": ("FaRMEraser",),
+    "running.answers": ("answer_classifier",),
     "language.adapter": ("erasing_adapter",),
     "terms.counterfactual": ("counterfactual_adapter",),
     "terms.identity": ("identity_terms",),
@@ -75,6 +76,7 @@ if TYPE_CHECKING:
     from .rate.objectives import constrained_objective, rate_gap, unconstrained_objective
     from .report.report import AuditReport
     from .rewards.trainer import FaRMRewardConfig, FaRMRewardTrainer
+    from .running.answers import answer_classifier
     from .search.audit import audit_search
     from .terms.audit import audit_terms
     from .terms.counterfactual import counterfactual_adapter

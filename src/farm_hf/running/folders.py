@@ -13,6 +13,7 @@ from transformers.utils import cached_file, has_file
 
 from ..errors import InputError
 from ..models import FaRMConstrainedConfig, FaRMHeadConfig
+from .questions import PromptedName
 from .sentence_classifier import SentenceClassifierConfig
 
 Kind = Literal[
@@ -43,6 +44,8 @@ _CROSS_ENCODER_KEYS = {"sentence_transformers", "sbert_ce_default_activation_fun
 
 def model_kind(name: str) -> Kind:
     """The kind of the whole model. One that is whole only with another library is refused."""
+    if isinstance(name, PromptedName):
+        return "classifier"
     _refuse_setfit(name)
     config = saved_json(name, "config.json") or {}
     if config.get("model_type") in _OUR_KINDS:
@@ -68,6 +71,8 @@ def require_kind(name: str, *wanted: Kind) -> Kind:
         f"{name} is {_NOUNS.get(kind) or _other_noun(name)}, and this needs "
         f"{' or '.join(_NOUNS[each] for each in wanted if each in _NOUNS)}."
     )
+    if kind == "language model" and "classifier" in wanted:
+        raise InputError(f"{message} --prompt FILE with --answers No,Yes makes it a classifier.")
     if "encoder" in wanted:
         message += " Pass one such as sentence-transformers/all-MiniLM-L6-v2."
     if "encoder" in wanted and kind not in _OUR_KINDS.values():

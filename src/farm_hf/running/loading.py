@@ -21,9 +21,10 @@ from transformers import (
     AutoTokenizer,
 )
 
-from ..devices import choose_device
+from ..devices import choose_device, has_bfloat16
 from ..errors import InputError, quoted
 from ..models.modeling_farm import SENTENCE_ONE_HOT, SentenceOneHot
+from .answers import classifier_of
 from .folders import (
     CLASSIFIERS,
     GENERATING,
@@ -36,6 +37,7 @@ from .folders import (
     saved_json,
 )
 from .inputs import INPUTS
+from .questions import PromptedName
 from .sentence_classifier import SentenceClassifier, SentenceClassifierConfig
 
 Device = str | torch.device | None
@@ -50,6 +52,8 @@ def load_classifier(
     name: str, device: Device = None, trust_remote_code: bool = False
 ) -> tuple[Any, Any]:
     """A classifier or a reranker, and what prepares its inputs, which is None for vectors."""
+    if isinstance(name, PromptedName):
+        return _prompted(name, device, trust_remote_code)
     if require_kind(name, *CLASSIFIERS) == "constrained" and _modules(name):
         layers = _sentence_model(name, "encoder", device, trust_remote_code)
         config = SentenceClassifierConfig.from_pretrained(name)
@@ -68,14 +72,24 @@ def load_classifier(
     return model.to(choose_device(device)), processor
 
 
-def load_language_model(name: str, device: Device = None, trust_remote_code: bool = False) -> Any:
+def load_language_model(
+    name: str, device: Device = None, trust_remote_code: bool = False, **options: Any
+) -> Any:
     require_kind(name, "language model")
     _require_safe(name, trust_remote_code)
     is_seq2seq = load_config(name, trust_remote_code).is_encoder_decoder
     auto_class = AutoModelForSeq2SeqLM if is_seq2seq else AutoModelForCausalLM
     # A quantised model cannot be moved once it is loaded.
-    places = {"": choose_device(device)}
-    return _whole(auto_class, name, device_map=places, trust_remote_code=trust_remote_code)
+    options["device_map"] = {"": choose_device(device)}
+    return _whole(auto_class, name, trust_remote_code=trust_remote_code, **options)
+
+
+def _prompted(name: PromptedName, device: Device, trust_remote_code: bool) -> tuple[Any, Any]:
+    """A chat model as a classifier. Most are saved in bfloat16, which is slow where emulated."""
+    dtype = "auto" if has_bfloat16(choose_device(device)) else torch.float32
+    chat = load_language_model(str(name), device, trust_remote_code, dtype=dtype)
+    tokenizer = load_tokenizer(name, trust_remote_code)
+    return classifier_of(chat, chat.base_model, tokenizer, name.question)
 
 
 def load_sentence_model(

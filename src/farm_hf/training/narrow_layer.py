@@ -15,8 +15,10 @@ from torch.nn import functional
 from torch.utils.data import DataLoader
 
 from ..errors import InputError, warn
+from ..running.questions import Question
 from ..running.runner import Runner
 from ..running.sites import Inputs, Site, bare
+from .adapters import is_adapted
 from .arguments import FaRMTrainingArguments
 from .columns import Columns, columns_of, dataset_of, for_model, plain_loader
 from .encoder_top import CannotNarrowError, EncoderTop
@@ -121,6 +123,8 @@ def _narrowed(model: Any, args: FaRMTrainingArguments, loader: DataLoader) -> Na
         raise CannotNarrowError("it is a class of farm-hf, whose config sets its narrow_width")
     if columns.targets.per_token:
         raise CannotNarrowError("it labels each token")
+    if Question.of(config) and is_adapted(model):
+        raise CannotNarrowError("its adapter has to fit the chat model, which needs every value")
     sample = LabelledSample.of(loader, config.num_labels, args.seed)
     batch_size = args.per_device_eval_batch_size
     first, second = (sample.batches(model, half, batch_size) for half in sample.halves)
