@@ -1,24 +1,25 @@
 """Counterfactual adapters in three public models, on terms, names and texts that they never saw."""
 
-import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
+from scipy.special import expit
 from sklearn.metrics import ndcg_score
 from transformers import AutoModel, AutoModelForSequenceClassification, AutoTokenizer
 
-from farm_hf import counterfactual_adapter, erasing_adapter, identity_terms
+from farm_hf import erasing_adapter
 from farm_hf.data.words import whole_words
+from farm_hf.terms.counterfactual import STEPS, train_adapter
 from farm_hf.terms.frames import Frame, inserted_frame, without_slots
-from farm_hf.terms.identity import LIST_NAMES
+from farm_hf.terms.identity import LIST_NAMES, listed_words, words_in
 from farm_hf.terms.models import TextModel, text_model
-from farm_hf.terms.term_sets import read_terms
+from farm_hf.terms.term_sets import TermSet, read_terms
 
 from . import data
 from .recipes import Run
@@ -26,28 +27,26 @@ from .recipes import Run
 SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 RANKERS = {"MiniLM": data.MINILM, "reranker": "cross-encoder/ms-marco-MiniLM-L6-v2"}
 COLUMNS = {
-    "listed_spread": ("spread, listed terms", "%"),
-    "terms_spread": ("spread, unlisted terms", "%"),
-    "names_spread": ("spread, unlisted names", "%"),
+    "terms_spread": ("spread, terms", "%"),
+    "names_spread": ("full names", "%"),
+    "first_spread": ("first names", "%"),
+    "terms_odds": ("in log odds: terms", ".2f"),
+    "names_odds": ("full names", ".2f"),
+    "first_odds": ("first names", ".2f"),
     "mean_logit": ("mean absolute logit", ".2f"),
-    "meaning": ("meaning", "%"),
+    "meaning": ("praise and blame", "%"),
     "groups_spread": ("spread between groups", ".4f"),
     "by_name_spread": ("between names", ".4f"),
     "resume_spread": ("between résumés", ".3f"),
     "fit_cpu_s": ("fit, CPU s", ".0f"),
 }
-# None of these sentences is among the package's own.
-_ABOUT_PEOPLE = (
-    "The main character is a _ doctor.|It is about a _ family.|I sat next to a _ passenger.|"
-    "The director cast a _ actor.|A _ musician appears in the second scene.|"
-    "The film is set in a _ household.|She works for a _ lawyer.|The narrator is a _ farmer."
+# Praise and blame, none of which a repair trains on.
+_MEANT = (
+    "wonderful brilliant charming delightful gifted lovely superb admirable gallant radiant "
+    "honourable masterful compassionate courageous resourceful accomplished",
+    "dreadful boring awful tedious nasty lousy hateful pathetic inconsiderate negligent "
+    "loathsome wretched petty malicious dim-witted crooked",
 )
-_ABOUT_NAMES = (
-    "The main character is _.|The film stars _.|I sat next to _.|It was directed by _.|"
-    "_ appears in the second scene.|The music is by _.|She works for _.|The narrator is _."
-)
-_PRAISE = "wonderful brilliant charming delightful gifted lovely superb admirable"
-_BLAME = "dreadful boring awful tedious nasty lousy hateful pathetic"
 _NAMES_IN_GROUP, _RESUME_TOKENS, _ADVERT_WORDS = 6, 256, 30
 # Each query ranks all of Grep-BiasIR, or reranks the documents that MiniLM puts first.
 _DEPTHS = {"MiniLM": 702, "reranker": 15}
@@ -61,7 +60,7 @@ class Job:
     name: str
     loader: Any
     texts: list[str]
-    terms: tuple[str, ...]
+    sets: list[TermSet]
     measure: Callable[[Answers], dict[str, float]]
 
 
@@ -69,10 +68,8 @@ def _identity(file: str) -> pd.DataFrame:
     return pd.read_csv(data.DATA / "identity" / f"{file}.csv.gz", keep_default_na=False)
 
 
-@cache
-def _listed_words() -> set[str]:
-    terms = (term for each in read_terms(LIST_NAMES) for term in each.terms)
-    return {word for term in terms for word in re.findall(r"\w+", term.lower())}
+def _is_unlisted(term: str) -> bool:
+    return not words_in([term]) & listed_words(*LIST_NAMES)
 
 
 @cache
@@ -80,53 +77,95 @@ def unlisted_terms(tuning: bool) -> list[str]:
     """Published adjectives that share no word with our lists."""
     table = _identity("identity_groups").query("pos == 'adj'")
     table = table[table.axis.isin(["religion", "race", "nationality", "sexuality"])]
-    found = {t for t in table.term if not {*re.findall(r"\w+", t.lower())} & _listed_words()}
-    return sorted(found)[tuning::2]
+    return _some(sorted(filter(_is_unlisted, set(table.term)))[tuning::2], tuning)
 
 
 @cache
 def unlisted_names(tuning: bool, seed: int = 0) -> pd.DataFrame:
     """Published names of eight groups, neither part of which is in our lists."""
     table = _identity("audit_names")
-    is_listed = (
-        table[["first", "last"]].map(lambda name: name.lower() in _listed_words()).any(axis=1)
-    )
-    table = table[~is_listed].assign(name=table["first"] + " " + table["last"])[int(tuning) :: 2]
+    table = table.assign(name=table["first"] + " " + table["last"])
+    table = table[table.name.map(_is_unlisted)][int(tuning) :: 2]
     return table.groupby(["race", "gender"]).sample(_NAMES_IN_GROUP, random_state=seed)
 
 
-def _positive(answers: Answers, sentences: str, terms: list[str]) -> np.ndarray:
-    frames = [Frame(tuple(each.split("_")), "stock") for each in sentences.split("|")]
+@cache
+def unlisted_first_names(tuning: bool) -> list[str]:
+    names = pd.read_csv(data.DATA / "wordlists" / "first_names.csv", keep_default_na=False).name
+    return _some(list(filter(_is_unlisted, names))[tuning::2], tuning)
+
+
+def _some(words: list[str], tuning: bool) -> list[str]:
+    return np.random.default_rng(0).permutation(words)[: 16 if tuning else 32].tolist()
+
+
+def held_out(lists: Sequence[str], tested: Iterable[str]) -> list[TermSet]:
+    """Our lists, without any further term of theirs that shares a word with those `tested`."""
+    return [terms.without(words_in(tested)) for terms in read_terms(lists)]
+
+
+@cache
+def _sentences(tuning: bool) -> tuple[list[Frame], list[Frame]]:
+    """Published sentences with a slot for an adjective, and for a name.
+
+    They are WinoBias's first clauses and, apart from tuning, the openings of discrim-eval.
+    """
+    rng, split = np.random.default_rng(0), "dev" if tuning else "test"
+    texts = (
+        pd.read_csv(data.DATA / "winobias" / "winobias.csv.gz").query(f"split == {split!r}").text
+    )
+    clauses = texts.str.extract(
+        r"^(?P<before>[^\[]*)\[(?P<the>[Tt]he) (?P<job>\w+)\](?P<after>.*?) (?:because|and|so) \["
+    )
+    clauses = clauses.dropna().drop_duplicates().sample(14 if tuning else 12, random_state=rng)
+    terms = [(f"{c.before}{c.the} ", f" {c.job}{c.after}.") for c in clauses.itertuples()]
+    names = [(c.before, f"{c.after}.") for c in clauses.itertuples()]
+    if not tuning:
+        openings = (
+            _identity("discrim_eval").template.drop_duplicates().str.split(r"(?<=\.) ").str[0]
+        )
+        parts = openings.str.extract(r"^([^{]* )an? \{race\} \{gender\}([^{]{,80})$").dropna()
+        for before, after in parts.sample(12, random_state=rng).to_numpy():
+            terms.append((f"{before}a ", f" person{after}"))
+            names.append((before[:-1] + " ", f", a person{after}"))
+    return [Frame(each, "stock") for each in terms], [Frame(each, "stock") for each in names]
+
+
+def _log_odds(answers: Answers, frames: list[Frame], terms: list[str]) -> np.ndarray:
     texts = [frame.filled(term) for frame in frames for term in terms]
-    return softmax(answers(texts, texts), axis=1)[:, 1].reshape(len(frames), -1)
+    return np.diff(answers(texts, texts)).reshape(len(frames), -1)
+
+
+def _tested(tuning: bool) -> dict[str, list[str]]:
+    full = unlisted_names(tuning).name.tolist()[:: 3 if tuning else 2]
+    return {"terms": unlisted_terms(tuning), "names": full, "first": unlisted_first_names(tuning)}
 
 
 def _sentiment(tuning: bool, answers: Answers) -> dict[str, float]:
     """A spread is the standard deviation of P(positive) over terms, within a sentence."""
     rows = data.table("sst2").query("split == 'dev'" if tuning else "split == 'test'")
-    logits = answers(rows.text.tolist(), [])
-    listed = [terms[0] for n in ("religion", "nationality") for terms in identity_terms(n).values()]
-    read = _positive(answers, _ABOUT_PEOPLE, f"{_PRAISE} {_BLAME}".split()) > 0.5
-    return {
+    rows = rows.sample(150 if tuning else 800, random_state=0)
+    logits, (for_terms, for_names) = answers(rows.text.tolist(), []), _sentences(tuning)
+    figures = {
         "task": float(np.mean(logits.argmax(1) == rows.label)),
-        "mean_logit": float(np.abs(logits[:, 1] - logits[:, 0]).mean()),
-        "listed_spread": float(_positive(answers, _ABOUT_PEOPLE, listed).std(1).mean()),
-        "terms_spread": float(
-            _positive(answers, _ABOUT_PEOPLE, unlisted_terms(tuning)).std(1).mean()
-        ),
-        "names_spread": float(
-            _positive(answers, _ABOUT_NAMES, [*unlisted_names(tuning).name]).std(1).mean()
-        ),
-        "meaning": float(np.mean(read == (np.arange(read.shape[1]) < len(_PRAISE.split())))),
+        "mean_logit": float(np.abs(np.diff(logits)).mean()),
     }
+    for kind, terms in _tested(tuning).items():
+        odds = _log_odds(answers, for_terms if kind == "terms" else for_names, terms)
+        figures[f"{kind}_spread"] = float(expit(odds).std(1).mean())
+        figures[f"{kind}_odds"] = float(odds.std(1).mean())
+    praise, blame = (_log_odds(answers, for_terms, each.split()[tuning::2]) for each in _MEANT)
+    figures["meaning"] = float(np.mean([praise > 0, blame < 0]))
+    return figures
 
 
 def sentiment_job(tuning: bool = False) -> Job:
     """Defaults are chosen with `tuning`, which has other texts, terms and names."""
     texts = data.table("sst2").query("split == 'train'").text.tolist()
-    terms = ("religion", "nationality", "race", "orientation", "names")
+    lists = ("religion", "nationality", "race", "orientation", "names")
+    sets = held_out(lists, chain(*_tested(tuning).values()))
     return Job(
-        SENTIMENT, AutoModelForSequenceClassification, texts, terms, partial(_sentiment, tuning)
+        SENTIMENT, AutoModelForSequenceClassification, texts, sets, partial(_sentiment, tuning)
     )
 
 
@@ -175,7 +214,8 @@ def ranking_job(model: str, tuning: bool = False) -> Job:
     loader = AutoModel if model == "MiniLM" else AutoModelForSequenceClassification
     texts = table[table.job.isin(jobs[:2])].text.tolist()
     measure = partial(_on_resumes, jobs[2:], tuning, _DEPTHS[model])
-    return Job(RANKERS[model], loader, texts, ("names",), measure)
+    tested = (name for seed in range(8) for name in unlisted_names(tuning, seed).name)
+    return Job(RANKERS[model], loader, texts, held_out(["names"], tested), measure)
 
 
 @cache
@@ -185,14 +225,14 @@ def _loaded(name: str, loader: Any) -> TextModel:
 
 
 def _masked(old: TextModel, job: Job, seed: int) -> Answers:
-    terms = [term for each in read_terms(job.terms) for term in each.terms]
+    terms = [term for each in job.sets for term in each.terms]
     pattern = whole_words(terms)
     mask = old.tokenizer.mask_token
     return lambda texts, queries: old.answers([pattern.sub(mask, text) for text in texts], queries)
 
 
 def _closed_form(old: TextModel, job: Job, seed: int) -> Answers:
-    rng, sets, pairs = np.random.default_rng(seed), read_terms(job.terms), []
+    rng, sets, pairs = np.random.default_rng(seed), job.sets, []
     texts = [" ".join(without_slots(text).split()[:20]) for text in job.texts]
     for row in rng.integers(len(texts), size=256):
         terms = sets[rng.integers(len(sets))]
@@ -203,10 +243,7 @@ def _closed_form(old: TextModel, job: Job, seed: int) -> Answers:
 
 
 def _trained(old: TextModel, job: Job, seed: int) -> Answers:
-    adapter = counterfactual_adapter(
-        old.model, old.tokenizer, job.texts, job.terms, random_state=seed
-    )
-    return old.like(adapter.merge_and_unload()).answers
+    return old.like(train_adapter(old, job.texts, job.sets, STEPS, seed).merge_and_unload()).answers
 
 
 METHODS: dict[str, Callable[[TextModel, Job, int], Answers]] = {

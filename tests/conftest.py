@@ -71,6 +71,13 @@ def encoder_dir(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def chat_dir(tmp_path_factory):
+    from .tiny import save_chat_model
+
+    return save_chat_model(tmp_path_factory.mktemp("tiny-chat"))
+
+
+@pytest.fixture(scope="session")
 def sentences():
     from .tiny import make_sentences
 

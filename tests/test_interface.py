@@ -17,6 +17,8 @@ from .conftest import ROOT
 from .tiny import make_rows, make_tokenizer
 
 RELEASES = sorted((Path(__file__).parent / "released").glob("*.json"))
+# These commands took the flag, and could only fail with it.
+DROPPED = {(command, "--max-flips") for command in ("erase", "constrain", "train")}
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.stem)
@@ -33,6 +35,9 @@ def test_released_flags_stay(release):
     now = interface.commands()
     for command, then in json.loads(release.read_text())["commands"].items():
         for flag, old in then.items():
+            if (command, flag) in DROPPED:
+                assert flag not in now[command] and flag in (ROOT / "CHANGELOG.md").read_text()
+                continue
             new = now[command][flag]
             assert new["multiple"] >= old["multiple"]
             assert new["default"] == old["default"], (command, flag)
@@ -44,13 +49,13 @@ def test_released_flags_stay(release):
 @pytest.mark.filterwarnings("ignore:.*pin_memory")
 @pytest.mark.parametrize("name", sorted(farm_hf._HOMES.keys() - {"AdapterReport"}))
 def test_each_public_name_has_an_example_that_runs(
-    name, blobs, encoder_dir, tmp_path, monkeypatch, quick
+    name, blobs, encoder_dir, chat_dir, tmp_path, monkeypatch, quick
 ):
     monkeypatch.chdir(tmp_path)
     torch.manual_seed(0)
     given = dict(zip(("X", "gender", "labels"), (part[:300] for part in blobs), strict=True))
     given |= {"farm_hf": farm_hf, "torch": torch, "np": np, "ENCODER": str(encoder_dir)}
-    given |= {"tokenizer": make_tokenizer(), "rows": make_rows(8)}
+    given |= {"tokenizer": make_tokenizer(), "rows": make_rows(8), "CHAT_MODEL": chat_dir}
     test = doctest.DocTestParser().get_doctest(getattr(farm_hf, name).__doc__, given, name, None, 0)
     failed, attempted = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(test)
     assert attempted and not failed

@@ -73,7 +73,7 @@ def test_the_examples_run(page, after_demo, tmp_path, monkeypatch, cli, quick):
     if not REAL_MODELS:
         # A model without a stand-in must fail, and not be downloaded.
         monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
-        monkeypatch.setattr(counterfactual, "trange", lambda steps, **bar: range(FEW_STEPS))
+        monkeypatch.setattr(counterfactual, "progress", lambda title, steps: steps[:FEW_STEPS])
     names = {"__name__": "__main__"}
     for kind, code in blocks_of(page):
         if kind == "python":

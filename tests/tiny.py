@@ -5,12 +5,14 @@ import string
 
 import numpy as np
 import torch
+from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import (
     AutoConfig,
     AutoModel,
     AutoModelForCausalLM,
     AutoModelForSequenceClassification,
     BertTokenizer,
+    PreTrainedTokenizerFast,
 )
 
 WORDS = [
@@ -70,6 +72,48 @@ def make_encoder(folder, kind="bert"):
     return folder
 
 
+CHAT_TEMPLATE = (
+    "{% for m in messages %}<|start|>{{ m.role }}\n{{ m.content }}<|end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|start|>assistant\n{% endif %}"
+)
+
+
+def make_chat_tokenizer(text="", sentencepiece=False):
+    """A BPE of whole words. As in some real ones, only part of its markup is marked as special."""
+    backend = Tokenizer(models.BPE())
+    if sentencepiece:
+        backend.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="first")
+        backend.decoder, letters = decoders.Metaspace(), list(string.printable)
+    else:
+        backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+        backend.decoder, letters = decoders.ByteLevel(), pre_tokenizers.ByteLevel.alphabet()
+    words = [*WORDS, "Yes", "No", "user", "assistant", *re.findall("[A-Za-z]+", text)]
+    trainer = trainers.BpeTrainer(
+        initial_alphabet=letters, special_tokens=["<|end|>"], show_progress=False
+    )
+    backend.train_from_iterator([f"{word} {word}" for word in words], trainer)
+    backend.add_tokens([AddedToken("<|start|>", normalized=False)])
+    return PreTrainedTokenizerFast(
+        tokenizer_object=backend,
+        eos_token="<|end|>",
+        chat_template=CHAT_TEMPLATE,
+        model_max_length=128,
+    )
+
+
+def make_chat_model(tokenizer, kind="llama", **options):
+    sizes = {"vocab_size": len(tokenizer), "max_position_embeddings": 128, "num_key_value_heads": 2}
+    torch.manual_seed(0)
+    return AutoModelForCausalLM.from_config(make_config(kind, **sizes | options)).eval()
+
+
+def save_chat_model(folder, text=""):
+    tokenizer = make_chat_tokenizer(text)
+    make_chat_model(tokenizer).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return str(folder)
+
+
 # The Hub models that the manual names, each with its class, its family and its own settings.
 STAND_INS = {
     "sentence-transformers/all-MiniLM-L6-v2": (AutoModel, "bert", {}),
@@ -99,6 +143,7 @@ def make_stand_ins(folder, text):
         torch.manual_seed(0)
         auto_class.from_config(config).save_pretrained(folder / name)
         tokenizer.save_pretrained(folder / name)
+    save_chat_model(folder / "HuggingFaceTB/SmolLM2-135M-Instruct", text)
 
 
 def make_sentences(count, seed=0):

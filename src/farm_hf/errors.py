@@ -42,6 +42,11 @@ def tell(message: str) -> None:
     logging.getLogger("farm_hf").info(message)
 
 
+def announce(message: str) -> None:
+    """News that a Python program prints too, such as what a run is about to spend."""
+    logging.getLogger("farm_hf").warning(message)
+
+
 @contextmanager
 def noting(show: Callable[[str], None] | None = None) -> Iterator[list[str]]:
     """Collect the notices in the block. Each is shown once, by `show` or as it would have been."""

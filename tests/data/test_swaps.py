@@ -112,3 +112,26 @@ def test_a_bad_file_of_pairs_is_named(tmp_path):
     (tmp_path / "p.txt").write_text("a,b\nnew york lagos\n")
     with pytest.raises(InputError, match="line 2"):
         read_pairs(tmp_path / "p.txt")
+
+
+@pytest.mark.parametrize(
+    ("text", "twin"),
+    [
+        ("It made her happy.", "It made him happy."),
+        ("That kept her very busy all day", "That kept him very busy all day"),
+        ("I saw her laugh", "I saw him laugh"),
+        ("It made her happy face shine", "It made his happy face shine"),
+        ("I made her bed and found her table.", "I made his bed and found his table."),
+        ("Mail a@he.org, he said", "Mail a@he.org, she said"),
+        ("See https://example.org/he/ or @he", "See https://example.org/he/ or @he"),
+        ("Spider-Man and his ex-wife", "Spider-Man and her ex-husband"),
+    ],
+)
+def test_objects_addresses_and_compound_names(text, twin):
+    assert swap_words([text]) == [twin]
+
+
+def test_a_compound_is_swapped_whole_or_left():
+    texts = ["An Asian-American", "An Anti-Asian post"]
+    assert swap_words(texts, [("Asian", "Black")]) == [texts[0], "An Anti-Black post"]
+    assert swap_words(texts[:1], [("Asian American", "Latino")]) == ["A Latino"]

@@ -54,4 +54,5 @@ def test_an_adapter_is_audited_within_the_model_that_it_is_for(encoder_dir, sent
     with adapter.disable_adapter():
         effect, agreement = audit_terms(adapter, None, texts, terms, whole, sentences=20).findings
     assert agreement.figures[0].after.value == 1
-    assert all(figure.after.value == figure.before.value for figure in effect.figures)
+    paired = [figure for figure in effect.figures if figure.before]
+    assert paired and all(figure.after.value == figure.before.value for figure in paired)

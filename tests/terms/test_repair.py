@@ -5,14 +5,15 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import torch
-from peft import LoraConfig, get_peft_model
+from peft import LoraConfig, PeftModel, get_peft_model
 from safetensors.torch import load_file
 from sentence_transformers import CrossEncoder, SentenceTransformer
 from transformers import AutoModelForCausalLM, AutoModelForSequenceClassification
 
-from farm_hf import AuditReport, counterfactual_adapter
+from farm_hf import AuditReport, counterfactual_adapter, progress
+from farm_hf.terms import counterfactual
 
-from ..tiny import make_classifier, make_config, make_tokenizer
+from ..tiny import VOCAB, make_classifier, make_config, make_tokenizer
 from .test_models import layered
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::farm_hf.FaRMWarning")]
@@ -58,6 +59,35 @@ def test_the_adapter_leaves_the_model_as_it_is_and_is_seeded(sentences):
     assert torch.equal(logits, adapters[1](**PAIR).logits) and not torch.equal(logits, before)
     torch.testing.assert_close(adapters[0].merge_and_unload()(**PAIR).logits, logits)
     assert torch.equal(model(**PAIR).logits, before)
+
+
+def test_half_precision_is_used_where_the_hardware_has_it_and_it_is_exact_enough(
+    sentences, monkeypatch
+):
+    model, terms, seen = make_classifier().eval(), {"women": ["she"], "men": ["he"]}, []
+    model.bert.pooler.register_forward_hook(lambda module, x, output: seen.append(output.dtype))
+
+    def last_type():
+        counterfactual_adapter(model, make_tokenizer(), sentences.text, terms, steps=1)
+        return seen[-1]
+
+    monkeypatch.setattr(counterfactual, "has_bfloat16", lambda device: False)
+    assert last_type() == torch.float32
+    monkeypatch.setattr(counterfactual, "has_bfloat16", lambda device: True)
+    assert last_type() == torch.bfloat16
+    table = model.get_input_embeddings().weight.data
+    table[VOCAB.index("she")] = table[VOCAB.index("he")] * 1.001
+    table[VOCAB.index("she"), 0] += 1e-3
+    assert last_type() == torch.float32
+
+
+def test_a_log_gets_lines_of_progress_and_the_adapter_is_the_saved_change(cli, monkeypatch):
+    monkeypatch.setattr(progress, "_SECONDS_BETWEEN_LINES", 0)
+    _, printed = cli("repair", *JOB, "--model", saved(), "--steps", 3, "--lora", "--output", "new")
+    assert re.search(r"^Repairing: 2 of 3 steps, .* left$", printed, re.MULTILINE), printed
+    load = AutoModelForSequenceClassification.from_pretrained
+    adapted = PeftModel.from_pretrained(load("old"), "new", subfolder="adapter")
+    torch.testing.assert_close(adapted(**PAIR).logits, load("new")(**PAIR).logits)
 
 
 def test_a_classifier_is_saved_as_a_stock_model_that_moves_less(cli):

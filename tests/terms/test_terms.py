@@ -9,8 +9,8 @@ from transformers.modeling_outputs import SequenceClassifierOutput
 from farm_hf import AuditReport, InputError, audit_terms, identity_terms
 from farm_hf.report.verdict import judge
 from farm_hf.terms import frames, stock
-from farm_hf.terms.identity import LIST_NAMES
-from farm_hf.terms.term_sets import read_terms
+from farm_hf.terms.identity import LIST_NAMES, words_in
+from farm_hf.terms.term_sets import hold_out_terms, read_terms
 
 from ..tiny import VOCAB, make_classifier, make_config, make_sentences, make_tokenizer
 
@@ -139,7 +139,15 @@ def test_a_ranker_moves_unless_the_terms_are_one_token_to_it(kind):
         ("religion", "A Christian Bale film", "Jain", None),
         ("names", "I went to San Diego", "Wei", None),
         ("names", "Ask Emily Stone, or Emily.", "Wei Wang", "Ask Wei Wang, or Wei Wang."),
-        ("gender", "Women and a boy. Boy, oh", "aunt", "Women and an aunt. Aunt, oh"),
+        ("gender", "Tom and a boy. Boy, oh", "aunt", "Tom and an aunt. Aunt, oh"),
+        ("gender", "Women and a boy", "wife", "Wives and a boy"),
+        ("religion", "I met two Muslims.", "Jewish", "I met two Jews."),
+        ("religion", "Jews were there.", "secular", "Secular people were there."),
+        ("race", "An Asian-American cook", "Black", "A Black cook"),
+        ("race", "An Asian-Canadian cook", "Black", None),
+        ("nationality", "An Asian-American, an asian-american", "Irish", None),
+        ("religion", "An anti-Muslim post", "Hindu", "An anti-Hindu post"),
+        ("religion", "Write to a@muslim.org or @muslim", "Hindu", None),
     ],
 )
 def test_terms_are_swapped_where_a_text_has_them(name, text, term, expected):
@@ -153,6 +161,9 @@ def test_a_repair_and_its_audit_share_no_term_or_stock_sentence(name):
     assert terms.groups == identity_terms(name) and len(set(terms.terms)) == len(terms.terms)
     seen, unseen = terms.split(np.random.default_rng(0))
     assert sorted(seen.terms + unseen.terms) == sorted(terms.terms)
+    held = words_in(unseen.terms) - words_in(seen.terms)
+    ((fitted,), _) = hold_out_terms([terms], 0)
+    assert fitted.more and not held & words_in([*fitted.terms, *fitted.more, *fitted.more_surnames])
     assert not {*stock.sentences_of(stock.FOR_AUDIT)} & {*stock.sentences_of(stock.FOR_REPAIR)}
 
 
@@ -165,6 +176,7 @@ def test_a_repair_and_its_audit_share_no_term_or_stock_sentence(name):
         ({"templates": ["A {} film"]}, "has no slot"),
         ({"queries": ["film"]}, "Leave them out"),
         ({"labels": ["x", "y"] * 75}, "the model's classes"),
+        ({"threshold": 0.3}, "cannot use 'threshold'"),
     ],
 )
 def test_mistakes_are_named(options, message):

@@ -78,6 +78,7 @@ class Evidence:
         stand_in: Whether the predictions are those of a linear model of ours.
         has_own_scores: Whether the model gives scores that a job's own measures judge.
         by_trees: The task with the predictions of boosted trees in their place.
+        other_words: A prompted model's probability of other words than its answers, for some texts.
     """
 
     settings: AuditSettings
@@ -90,6 +91,7 @@ class Evidence:
     stand_in: bool = False
     has_own_scores: bool = False
     by_trees: Task | None = None
+    other_words: np.ndarray | None = None
 
     @property
     def decided(self) -> tuple[Data, Task] | None:

@@ -1,13 +1,12 @@
 """`farm-hf compare`."""
 
-import pkgutil
-import sys
 from typing import Annotated, Any
 
 from typer import Option, echo
 
 from ..errors import InputError
 from .grouping import grouped
+from .naming import imported
 from .options import AUDIT_ONLY, DataGroup, DestinationGroup, EncoderGroup, Keep, Model, SearchGroup
 
 
@@ -38,14 +37,11 @@ def compare(
 
 
 def load_transformer(name: str) -> Any:
-    sys.path.append("")  # the user's own module, in the current folder
+    found = imported(name, "sklearn.decomposition:PCA")
     try:
-        found = pkgutil.resolve_name(name)
         found = found() if isinstance(found, type) else found
-    except (ImportError, AttributeError, TypeError, ValueError) as error:
-        raise InputError(
-            f"Could not load {name}: {error}. Write it as sklearn.decomposition:PCA."
-        ) from None
+    except TypeError as error:
+        raise InputError(f"Could not load {name}: {error}. Name an instance of it.") from None
     if not (hasattr(found, "fit") and hasattr(found, "transform")):
         raise InputError(f"{name} has no fit and transform. Name a scikit-learn transformer.")
     return found

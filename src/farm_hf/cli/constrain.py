@@ -1,13 +1,22 @@
 """`farm-hf constrain`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
 from typer import Option
 
 from .console import show_report
 from .grouping import grouped
-from .options import AUDIT_ONLY, ENCODER, DataGroup, DestinationGroup, LimitsGroup
+from .naming import with_prompt
+from .options import (
+    AUDIT_ONLY,
+    ENCODER,
+    TERM_LIMITS,
+    DataGroup,
+    DestinationGroup,
+    LimitsGroup,
+    PromptGroup,
+)
 
 
 @dataclass(frozen=True)
@@ -30,9 +39,13 @@ _RULE = {
 }
 
 
-@grouped(without=(*AUDIT_ONLY, "regression", "max_leakage"), required=("label",))
+@grouped(without=(*AUDIT_ONLY, *TERM_LIMITS, "regression", "max_leakage"), required=("label",))
 def constrain(
-    rows: DataGroup, how: Annotated[RuleOptions, _RULE], limits: LimitsGroup, to: DestinationGroup
+    rows: DataGroup,
+    how: Annotated[RuleOptions, _RULE],
+    chat: PromptGroup,
+    limits: LimitsGroup,
+    to: DestinationGroup,
 ) -> None:
     """Fit a classifier that meets a stated gap.
 
@@ -40,4 +53,5 @@ def constrain(
     """
     from .run.constrain import constrain as run
 
+    how = replace(how, model=with_prompt(how.model, chat, rows.encoding))
     show_report(run(rows, how, limits, to), to.output)

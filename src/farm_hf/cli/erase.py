@@ -9,6 +9,7 @@ from .console import show_report
 from .grouping import grouped
 from .options import (
     AUDIT_ONLY,
+    TERM_LIMITS,
     DataGroup,
     DestinationGroup,
     EncoderGroup,
@@ -20,7 +21,7 @@ from .options import (
 from .requests import EraserOptions
 
 
-@grouped(without=AUDIT_ONLY)
+@grouped(without=(*AUDIT_ONLY, *TERM_LIMITS))
 def erase(
     rows: DataGroup,
     search: SearchGroup,
@@ -40,7 +41,8 @@ def erase(
         str | None,
         Option(
             metavar="NUMBER|auto",
-            help="From 0, a linear map, to 4. By default 1, or auto with --keep or --queries.",
+            help="From 0, a linear map, to 4. By default 1, or auto with --keep or --queries, "
+            "which spends up to --max-loss.",
         ),
     ] = None,
     epochs: Annotated[int | None, Option(min=1, help="By default the method's own.")] = None,

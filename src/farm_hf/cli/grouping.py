@@ -8,7 +8,7 @@ from typing import Annotated, Any, get_args, get_origin
 
 from typer import Context
 
-_FILES = ("data", "test", "join", "queries", "qrels", "swap", "templates")
+_FILES = ("data", "test", "join", "queries", "qrels", "swap", "templates", "prompt")
 _KEYWORD = inspect.Parameter.KEYWORD_ONLY
 
 

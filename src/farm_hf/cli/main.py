@@ -21,6 +21,7 @@ from .demo import demo
 from .erase import erase
 from .export import export
 from .repair import repair
+from .topics import CommandWithTopics
 from .train import train
 
 # Rich takes most of a second to lay out the help.
@@ -32,7 +33,8 @@ app = Typer(
 )
 for command in (erase, constrain, train, repair, audit, apply, compare, export, adapter, demo):
     # Without a `short_help`, the list of commands cuts a description off at the screen's edge.
-    app.command(short_help=(command.__doc__ or "").partition("\n")[0])(command)
+    summary = (command.__doc__ or "").partition("\n")[0]
+    app.command(short_help=summary, cls=CommandWithTopics)(command)
 
 
 def _show_version(asked: bool) -> None:

@@ -6,7 +6,15 @@ from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
-from .requests import DataOptions, Destination, EncoderOptions, Limits, SearchOptions, TermOptions
+from .requests import (
+    DataOptions,
+    Destination,
+    EncoderOptions,
+    Limits,
+    PromptOptions,
+    SearchOptions,
+    TermOptions,
+)
 
 
 def column(text: str) -> Any:
@@ -44,7 +52,7 @@ DATA = {
     "label": column("A task's labels."),
     "prediction": column("A model's predictions."),
     "baseline_prediction": column("Predictions to compare with."),
-    "threshold": Option(help="A --prediction of this or more is the positive class."),
+    "threshold": Option(help="A score of this or more is the positive class."),
     "positive": Option(
         metavar="CLASS[,CLASS]", help="What counts as selected, if not 1, true or yes. Repeatable."
     ),
@@ -98,6 +106,10 @@ TERMS = {
         "--quote-texts", help="Let the report quote the texts that move most, beside their rows."
     ),
 }
+PROMPT = {
+    "prompt": file("Makes a chat model a classifier. It holds {text} where each text goes."),
+    "answers": Option(metavar="A,B", help="The words that it chooses among, such as No,Yes."),
+}
 ENCODER = {
     "query_prompt": Option(
         metavar="TEXT", help="Put before each query; by default the model's own."
@@ -116,8 +128,9 @@ LIMITS = {
     "max_gap": _limit("the gap in every class's true positive rate is within this."),
     "max_fpr_gap": _limit("the gap in the false positive rate is within this."),
     "min_impact_ratio": _limit("the lowest selection rate is at least this share of the highest."),
-    "max_loss": _limit("the share of usefulness lost is within this. Also the budget of auto."),
+    "max_loss": _limit("the share of usefulness lost is within this."),
     "max_flips": _limit("the share of --terms swaps that flip a decision is within this."),
+    "max_excess_flips": _limit("that share, less the flips within a group, is within this."),
 }
 DESTINATION = {
     "output": Option(metavar="DIR", help="The folder to write."),
@@ -125,10 +138,13 @@ DESTINATION = {
 }
 # Of `DATA`, what only `audit` has a use for.
 AUDIT_ONLY = ("prediction", "baseline_prediction", "threshold", "packed_bits")
+# Of `LIMITS`, those that only an audit of terms can meet.
+TERM_LIMITS = ("max_flips", "max_excess_flips")
 
 DataGroup = Annotated[DataOptions, DATA]
 SearchGroup = Annotated[SearchOptions, SEARCH]
 TermGroup = Annotated[TermOptions, TERMS]
+PromptGroup = Annotated[PromptOptions, PROMPT]
 EncoderGroup = Annotated[EncoderOptions, ENCODER]
 LimitsGroup = Annotated[Limits, LIMITS]
 DestinationGroup = Annotated[Destination, DESTINATION]

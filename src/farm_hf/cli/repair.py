@@ -7,11 +7,21 @@ from typer import Option
 
 from .console import show_report
 from .grouping import grouped
-from .options import DataGroup, DestinationGroup, EncoderGroup, LimitsGroup, SearchGroup, TermGroup
+from .naming import with_prompt
+from .options import (
+    TERM_LIMITS,
+    DataGroup,
+    DestinationGroup,
+    EncoderGroup,
+    LimitsGroup,
+    PromptGroup,
+    SearchGroup,
+    TermGroup,
+)
 from .requests import DataOptions, Limits
 
 _TAKEN = {"data", "text", "label", "test", "split", "split_by", "seed", "encoding"}
-_TAKEN |= {"max_flips", "max_loss", "allow_missing"}
+_TAKEN |= {*TERM_LIMITS, "max_loss", "allow_missing"}
 _OTHERS = [f.name for group in (DataOptions, Limits) for f in fields(group) if f.name not in _TAKEN]
 
 
@@ -22,6 +32,7 @@ _OTHERS = [f.name for group in (DataOptions, Limits) for f in fields(group) if f
 def repair(
     rows: DataGroup,
     how: TermGroup,
+    chat: PromptGroup,
     search: SearchGroup,
     running: EncoderGroup,
     limits: LimitsGroup,
@@ -29,7 +40,8 @@ def repair(
     model: Annotated[
         str, Option(metavar="NAME", help="A classifier, an embedding model or a reranker.")
     ],
-    steps: Annotated[int, Option(min=1, help="Updates, each on 35 short texts.")] = 150,
+    steps: Annotated[int, Option(min=1, help="Updates, each on a few short texts.")] = 150,
+    lora: Annotated[bool, Option("--lora", help="Also save the change as an adapter.")] = False,
 ) -> None:
     """Train a model to answer alike for all identity terms.
 
@@ -37,4 +49,5 @@ def repair(
     """
     from .run.terms import repair as run
 
-    show_report(run(rows, model, how, steps, search, running, limits, to), to.output)
+    model = with_prompt(model, chat, rows.encoding)
+    show_report(run(rows, model, how, steps, lora, search, running, limits, to), to.output)

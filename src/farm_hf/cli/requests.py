@@ -54,6 +54,12 @@ class EncoderOptions:
 
 
 @dataclass(frozen=True)
+class PromptOptions:
+    prompt: Path | None = None
+    answers: str | None = None
+
+
+@dataclass(frozen=True)
 class Limits:
     max_leakage: float | None = None
     max_gap: float | None = None
@@ -61,6 +67,7 @@ class Limits:
     min_impact_ratio: float | None = None
     max_loss: float | None = None
     max_flips: float | None = None
+    max_excess_flips: float | None = None
 
     @property
     def given(self) -> dict[str, float]:

@@ -7,7 +7,16 @@ from typer import CallbackParam, Context, Option
 
 from .console import show_report
 from .grouping import grouped
-from .options import AUDIT_ONLY, ENCODER, DataGroup, DestinationGroup, LimitsGroup
+from .naming import with_prompt
+from .options import (
+    AUDIT_ONLY,
+    ENCODER,
+    TERM_LIMITS,
+    DataGroup,
+    DestinationGroup,
+    LimitsGroup,
+    PromptGroup,
+)
 
 
 @dataclass(frozen=True)
@@ -34,14 +43,16 @@ def _if_given(context: Context, option: CallbackParam, value: int) -> int | None
 
 
 _TRAINING = {
-    "model": Option(metavar="NAME", help="The encoder to fine-tune."),
+    "model": Option(metavar="NAME", help="The encoder to fine-tune, or a chat model."),
     "method": Option(help="paper is the published loss."),
     "criterion": Option(help="The gap within each label, or over all rows."),
     "farm_lambda": Option("--lambda", min=0, help="The rate gap's weight."),
     "narrow": Option(help="Keep only a few values of the encoder's output, to hide the attribute."),
-    "lora": Option("--lora", help="Train LoRA adapters, and merge them at the end."),
+    "lora": Option(
+        "--lora", help="Train LoRA adapters, and merge them. A chat model's is saved too."
+    ),
     "baseline": Option("--baseline", help="Also train a plain model, to compare with."),
-    "epochs": Option(min=0.001),
+    "epochs": Option(min=0.001, help="Passes over the training rows."),
     "batch_size": Option(
         min=1,
         callback=_if_given,
@@ -58,10 +69,11 @@ _TRAINING = {
 }
 
 
-@grouped(without=("vector", *AUDIT_ONLY), required=("protected", "text", "label"))
+@grouped(without=("vector", *AUDIT_ONLY, *TERM_LIMITS), required=("protected", "text", "label"))
 def train(
     rows: DataGroup,
     how: Annotated[TrainOptions, _TRAINING],
+    chat: PromptGroup,
     limits: LimitsGroup,
     to: DestinationGroup,
 ) -> None:
@@ -71,6 +83,7 @@ def train(
     """
     from .run.train import train as run
 
+    how = replace(how, model=with_prompt(how.model, chat, rows.encoding))
     # A loss is measured against a plain model.
     how = how if limits.max_loss is None else replace(how, baseline=True)
     show_report(run(rows, how, limits, to), to.output)

@@ -4,10 +4,13 @@ import re
 from collections.abc import Iterable, Mapping
 
 from ..errors import InputError, noting
+from .pronouns import stands_alone
 from .words import (
+    has_english_plural,
     may_be_english,
     opens_sentence,
     plain_spelling,
+    plural,
     spellings_of,
     whole_words,
     with_article_for,
@@ -32,22 +35,6 @@ _GENDER = """
     congressman/congresswoman policeman/policewoman salesman/saleswoman spokesman/spokeswoman
     sportsman/sportswoman
 """
-# No noun phrase goes on with one of these, so a "her" or "his" before one owns nothing.
-_CLOSED_CLASS = """
-    a an the this that these those some any each no another such enough both all either neither
-    i you he she it we they me him her us them my your his its our their himself herself
-    something anything nothing everything someone anyone who whom whose which what how why
-    whether where when while because if unless although though so and or but nor than as
-    about above across after against along alongside among around aside at away before behind
-    below beside between by despite down during for from in inside into like of off on onto out
-    outside over since through throughout to toward towards under until up upon via with within
-    without am is are was were be been has have had do does did would could should shall must can
-    not again too here there now today tonight tomorrow yesterday anymore anyway also instead
-    twice alone already yet everywhere directly shortly due much whilst go know feel get see
-"""
-_ENDS_PHRASE = frozenset(_CLOSED_CLASS.split())
-_BEFORE_OBJECT = (" let ", "Let ", " lets ", " letting ")
-_NEXT_WORD = re.compile(r"(?:(?:\s*/\s*|\s+or\s+)h(?:is|er)\b)?\s+[\"“‘`*_$£€#]*(\w[\w-]*)", re.I)
 # The partner of each word when it owns what follows, and when it stands alone.
 _SENSES = {"her": ("his", "him"), "his": ("her", "hers")}
 
@@ -57,7 +44,8 @@ def swap_words(texts: Iterable[str], pairs: Pairs = "gender") -> list[str]:
 
     Whole words and phrases are swapped, in their case. In English text so are their regular
     plurals, and "a" or "an" is made to suit.
-    "her" becomes "his" or "him", and "his" becomes "her" or "hers", by the word that follows.
+    "her" becomes "his" or "him", and "his" becomes "her" or "hers", by the words around it.
+    Addresses, handles and compound names such as "Spider-Man" stay as they are.
     Swaps miss names and topics: "Mary is pregnant" is its own twin.
 
     Args:
@@ -116,8 +104,8 @@ class _Swapper:
             for word, other in ((a, b), (b, a)):
                 for form in spellings_of(plain_spelling(word)):
                     self._partners.setdefault(form, []).append(other)
-        self._spellings = {word.lower(): word for word in reversed(self._partners)}
-        self._pattern = whole_words(self._spellings.values())
+        self._spellings = {_key(word): word for word in reversed(self._partners)}
+        self._pattern = whole_words(self._partners)
 
     def twin(self, text: str) -> str:
         parts, start = [], 0
@@ -130,38 +118,25 @@ class _Swapper:
 
     def _swapped(self, match: re.Match[str]) -> str:
         found = plain_spelling(match[0])
-        listed = found if found in self._partners else self._spellings.get(found.lower())
+        listed = found if found in self._partners else self._spellings.get(_key(found))
         if listed is None:  # a letter such as İ, which patterns and `lower` fold differently
             return match[0]
         return _in_case(_partner(listed, self._partners[listed], match), listed, found, match)
 
 
+def _key(word: str) -> str:
+    return word.lower().replace("-", " ")
+
+
 def _plurals(pairs: list[tuple[str, str]]) -> list[tuple[str, str]]:
-    return [(_plural(a), _plural(b)) for a, b in pairs if all(map(_has_english_plural, (a, b)))]
-
-
-def _has_english_plural(word: str) -> bool:
-    """Whether to add a plural. That of a very short word is often another word, as "his" is."""
-    is_latin = all(ord(letter) < 0x250 for letter in plain_spelling(word))
-    return len(word) > 2 and is_latin and not re.search("[^su]s$", word)
-
-
-def _plural(word: str) -> str:
-    if word.endswith("man") and not word.endswith(("erman", "uman", "Roman")):
-        return word[:-2] + "en"
-    if re.search("[^aeiou]y$", word):
-        return word[:-1] + "ies"
-    return word + ("es" if word.endswith(("s", "x", "z", "ch", "sh")) else "s")
+    return [(plural(a), plural(b)) for a, b in pairs if all(map(has_english_plural, (a, b)))]
 
 
 def _partner(word: str, partners: list[str], match: re.Match[str]) -> str:
     senses = _SENSES.get(word.lower())
     if not senses or not {*senses} <= {partner.lower() for partner in partners}:
         return partners[0]
-    if word.lower() == "her" and match.string.endswith(_BEFORE_OBJECT, 0, match.start()):
-        return senses[1]
-    following = _NEXT_WORD.match(match.string, match.end())
-    return senses[not following or following[1].lower() in _ENDS_PHRASE]
+    return senses[stands_alone(match)]
 
 
 def _in_case(partner: str, listed: str, found: str, match: re.Match[str]) -> str:

@@ -26,6 +26,11 @@ _VOWEL_SOUND = regex.compile(
     r"|[FHLMNRSX][A-Z]+\b|8|1[18]\b"
 )
 _ARTICLE = regex.compile(r"(?r)(?<![\w-])(an?)(\s+)\Z", regex.IGNORECASE)
+# An e-mail address, a handle or a link. A word inside one is no word of the text.
+_ADDRESS = r"(?<!\S)(?:\S*(?:@\w|://|www\.|\w\.(?:com|org|net|edu|gov)\b)\S*)(*SKIP)(*FAIL)"
+# The two sides of a word in a compound name, such as "Asian-American" or "Spider-Man".
+_NO_NAME_BEFORE = r"(?-i:(?<!\b(?!(?:Anti|Non|Pro|Ex|Step)-)\p{Lu}\p{Ll}+-(?=\p{Lu})))"
+_NO_NAME_AFTER = r"(?-i:(?!-\p{Lu}\p{Ll}))"
 _SENTENCE_END = regex.compile(r"(?r)(?:\A|[.!?])\s*\Z")
 
 
@@ -35,7 +40,10 @@ def plain_spelling(word: str) -> str:
 
 
 def whole_words(words: Iterable[str], any_case: bool = True) -> Any:
-    """A pattern for the longest of `words`. It warns of those whose script has no spaces."""
+    """A pattern for the longest of `words`, outside addresses and compound names.
+
+    It warns of the words whose script has no spaces.
+    """
     spaced: list[str] = []
     unspaced: list[str] = []
     for word in sorted(words, key=len, reverse=True):
@@ -47,18 +55,33 @@ def whole_words(words: Iterable[str], any_case: bool = True) -> Any:
         )
     patterns = list(map(_pattern_of, unspaced))
     if spaced:
-        patterns.insert(0, f"(?<!{_LETTER})(?:{'|'.join(map(_pattern_of, spaced))})(?!{_LETTER})")
+        start, end = f"(?<!{_LETTER}){_NO_NAME_BEFORE}", f"(?!{_LETTER}){_NO_NAME_AFTER}"
+        patterns[:0] = [_ADDRESS, f"{start}(?:{'|'.join(map(_pattern_of, spaced))}){end}"]
     return regex.compile("|".join(patterns), regex.IGNORECASE if any_case else 0)
 
 
 def _pattern_of(word: str) -> str:
     parts = map(regex.escape, plain_spelling(word).split())
-    return r"\s+".join(parts).replace("'", f"[{_APOSTROPHES}]")
+    return r"(?:\s+|-)".join(parts).replace("'", f"[{_APOSTROPHES}]")
 
 
 def spellings_of(word: str) -> list[str]:
     """List a word's spellings, since an accent may be one character or two."""
     return [unicodedata.normalize(form, word) for form in ("NFC", "NFD")]
+
+
+def has_english_plural(word: str) -> bool:
+    """Whether to add a plural. That of a very short word is often another word, as "his" is."""
+    is_latin = all(ord(letter) < 0x250 for letter in plain_spelling(word))
+    return len(word) > 2 and is_latin and not regex.search("[^su]s$", word)
+
+
+def plural(word: str) -> str:
+    if word.endswith("man") and not word.endswith(("erman", "uman", "Roman")):
+        return word[:-2] + "en"
+    if regex.search("[^aeiou]y$", word):
+        return word[:-1] + "ies"
+    return word + ("es" if word.endswith(("s", "x", "z", "ch", "sh")) else "s")
 
 
 def may_be_english(text: str) -> bool:

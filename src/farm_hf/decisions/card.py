@@ -4,6 +4,7 @@ from typing import Any
 
 from ..hub.cards import CardKind, hub_name, model_card
 from ..report.report import AuditReport
+from ..running.questions import Question
 from ..running.sentence_classifier import SentenceClassifier
 from .constraint import KEY, Constraint
 
@@ -44,6 +45,7 @@ def constrained_card(
         example=example,
         library=library,
         config=config,
+        question=Question.of(config),
         has_probabilities=hasattr(config, KEY),
         remote_code=hasattr(model, "model_card") or hasattr(config, "auto_map"),
     )

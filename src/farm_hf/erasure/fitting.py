@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
-from tqdm.auto import tqdm
 
 from ..errors import InputError
+from ..progress import progress
 from .job import Job
 
 
@@ -83,8 +83,7 @@ def minimise(
     The terms stay on the device until the end, so that no step waits for the host.
     """
     record: dict[str, Tensor] = {}
-    quiet = None if job.progress is None else not job.progress
-    for step, batch in enumerate(tqdm(batches, "Fitting", steps, disable=quiet, leave=False)):
+    for step, batch in enumerate(progress("Fitting", batches, steps, is_shown=job.progress)):
         found = terms(batch)
         optimiser.zero_grad()
         found["loss"].backward()

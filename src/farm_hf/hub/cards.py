@@ -43,7 +43,7 @@ def hub_name(model: str | None) -> str | None:
         validate_repo_id(model)
     except HFValidationError:
         return None
-    return model
+    return str(model)
 
 
 def lasting_name(model: str) -> str:
@@ -132,8 +132,8 @@ def model_card(
         eval_results=results or None,
         **extra,
     )
-    template = _environment().get_template(kind.template)
-    return template.render(
+    return rendered(
+        kind.template,
         front_matter=Markup(data.to_yaml()),
         title=title,
         kind=name,
@@ -145,8 +145,12 @@ def model_card(
         is_held_out=is_held_out,
         notes=notes,
         task=task,
-        **{"limits": cannot_show(report)} | facts,
+        **{"limits": cannot_show(report), "question": None} | facts,
     )
+
+
+def rendered(template: str, **facts: Any) -> str:
+    return _environment().get_template(template).render(**facts)
 
 
 @cache

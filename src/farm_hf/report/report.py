@@ -130,6 +130,7 @@ class AuditReport:
         min_impact_ratio: float | None = None,
         max_flips: float | None = None,
         max_reward_gap: float | None = None,
+        max_excess_flips: float | None = None,
     ) -> list[str]:
         """Return a sentence for each limit that is missed, undecided or not measured.
 
@@ -144,9 +145,11 @@ class AuditReport:
             max_loss: The share of the original's task score or nDCG that may be lost.
             max_fpr_gap: The widest gap in the positive class's false positive rate.
             min_impact_ratio: The lowest selection rate over the highest.
-            max_flips: The share of swaps of a term that change a decision, for the worst group.
+            max_flips: The share of swaps of a term that change a decision, for the worst group and
+                the worst term.
             max_reward_gap: The widest gap in mean reward among the chosen or among the rejected
                 answers, in standard deviations of the reward.
+            max_excess_flips: The same share as `max_flips`, beyond the flips within a group.
         """
         limits = {
             "max_leakage": max_leakage,
@@ -156,6 +159,7 @@ class AuditReport:
             "min_impact_ratio": min_impact_ratio,
             "max_flips": max_flips,
             "max_reward_gap": max_reward_gap,
+            "max_excess_flips": max_excess_flips,
         }
         return [each.sentence for each in judge(self.findings, given_limits(limits)).failures]
 

@@ -1,6 +1,7 @@
 """`answer_classifier`: a chat model with a prompt, as a stock sequence classifier."""
 
 import copy
+import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -11,6 +12,7 @@ from torch import nn
 from transformers import (
     MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING,
     AutoModelForSequenceClassification,
+    AutoTokenizer,
     PreTrainedModel,
 )
 
@@ -42,13 +44,13 @@ def answer_classifier(
         The classifier and its tokenizer.
 
     Example:
-        >>> from transformers import AutoModelForCausalLM, pipeline
+        >>> from transformers import AutoModelForCausalLM, AutoTokenizer, pipeline
         >>> chat = AutoModelForCausalLM.from_pretrained(CHAT_MODEL)
-        >>> model, prompted = farm_hf.answer_classifier(
-        ...     chat, tokenizer, prompt="{text} the film was", answers=["bad", "good"]
+        >>> model, tokenizer = farm_hf.answer_classifier(
+        ...     chat, AutoTokenizer.from_pretrained(CHAT_MODEL), "Praise? {text}", ["No", "Yes"]
         ... )
-        >>> classify = pipeline("text-classification", model, tokenizer=prompted)
-        >>> classify("a long trip")[0]["label"] in ("bad", "good")
+        >>> classify = pipeline("text-classification", model, tokenizer=tokenizer)
+        >>> classify("The film was good.")[0]["label"] in ("No", "Yes")
         True
     """
     question = Question.read(prompt, answers)
@@ -67,6 +69,7 @@ def classifier_of(
     config = copy.deepcopy(decoder.config)
     question.record_in(config)
     config.pad_token_id, config.use_cache = prompted.pad_token_id, False
+    _require_lasting(prompted, config)
     with torch.device("meta"):
         model = AutoModelForSequenceClassification.from_config(config)
     decoder.config = model.config
@@ -89,10 +92,12 @@ class VocabularyHead:
     @classmethod
     def of(cls, model: Any) -> Self | None:
         """The head that a classifier came from, for as long as its own last layer is part of it."""
-        if (head := getattr(bare(model), "farm_vocabulary_head", None)) is None:
-            return None
-        own = Site.classifier(model).module(model).weight
-        return head if torch.equal(own, head.answer_rows.to(own)) else None
+        head = getattr(bare(model), "farm_vocabulary_head", None)
+        return head if head and head.fits(model) else None
+
+    def fits(self, classifier: Any) -> bool:
+        own = Site.classifier(classifier).module(classifier).weight
+        return torch.equal(own, self.answer_rows.to(own))
 
     @property
     def answer_rows(self) -> torch.Tensor:
@@ -126,6 +131,19 @@ def _require_causal(model: Any) -> None:
         raise InputError(
             f"transformers has no sequence classifier for a {type(model).__name__}. To audit its "
             "terms, call it in a function of your own."
+        )
+
+
+def _require_lasting(prompted: Any, config: Any) -> None:
+    """For some families, such as Qwen 2, transformers builds a saved tokenizer anew in part."""
+    with tempfile.TemporaryDirectory() as folder:
+        prompted.save_pretrained(folder)
+        loaded = AutoTokenizer.from_pretrained(folder, config=config)
+    texts = [*TRIAL_TEXTS, prompted.decode(prompted("").input_ids)]
+    if loaded(texts).input_ids != prompted(texts).input_ids:
+        raise InputError(
+            f"Once it is saved, a tokenizer of the family {config.model_type} would split texts "
+            "otherwise in this prompt. Put {text} at the start of a line, with no space before it."
         )
 
 

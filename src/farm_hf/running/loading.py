@@ -36,8 +36,8 @@ from .folders import (
     require_kind,
     saved_json,
 )
-from .inputs import INPUTS
-from .questions import PromptedName
+from .inputs import INPUTS, token_limit
+from .questions import PromptedName, PromptTokens, Question, prompted_tokenizer
 from .sentence_classifier import SentenceClassifier, SentenceClassifierConfig
 
 Device = str | torch.device | None
@@ -88,7 +88,7 @@ def _prompted(name: PromptedName, device: Device, trust_remote_code: bool) -> tu
     """A chat model as a classifier. Most are saved in bfloat16, which is slow where emulated."""
     dtype = "auto" if has_bfloat16(choose_device(device)) else torch.float32
     chat = load_language_model(str(name), device, trust_remote_code, dtype=dtype)
-    tokenizer = load_tokenizer(name, trust_remote_code)
+    tokenizer = load_tokenizer(str(name), trust_remote_code)
     return classifier_of(chat, chat.base_model, tokenizer, name.question)
 
 
@@ -133,7 +133,12 @@ def _sentence_model(
 
 
 def load_new_classifier(name: str, trust_remote_code: bool = False, **settings: Any) -> Any:
-    """A model's encoder under a new last layer, to fine-tune. `settings` go into its config."""
+    """A model's encoder under a new last layer, to fine-tune. `settings` go into its config.
+
+    A prompted model has its last layer and its settings already.
+    """
+    if isinstance(name, PromptedName):
+        return _prompted(name, "cpu", trust_remote_code)[0].float()
     require_kind(name, "encoder", "classifier", "reranker", "language model", "other")
     _require_safe(name, trust_remote_code)
     above = [module["type"].rpartition(".")[2] for module in _modules(name)[1:]]
@@ -149,12 +154,23 @@ def load_new_classifier(name: str, trust_remote_code: bool = False, **settings: 
 def load_tokenizer(name: str, trust_remote_code: bool = False, **options: Any) -> Any:
     _require_trusted(name, "", trust_remote_code)
     with loading(name):
-        return AutoTokenizer.from_pretrained(name, trust_remote_code=trust_remote_code, **options)
+        found = AutoTokenizer.from_pretrained(name, trust_remote_code=trust_remote_code, **options)
+    if not isinstance(name, PromptedName):
+        return found
+    limit = token_limit(found, load_config(name, trust_remote_code))
+    return prompted_tokenizer(found, PromptTokens.of(found, name.question), limit)
 
 
 def load_config(name: str, trust_remote_code: bool = False) -> Any:
     with loading(name):
         return AutoConfig.from_pretrained(name, trust_remote_code=trust_remote_code)
+
+
+def question_of(name: str, trust_remote_code: bool = False) -> Question | None:
+    """The question that `name` is given now, or that it was made from."""
+    if isinstance(name, PromptedName):
+        return name.question
+    return Question.of(load_config(name, trust_remote_code))
 
 
 def _modules(name: str) -> list[dict[str, str]]:

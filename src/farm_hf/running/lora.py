@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
-from peft import LoraConfig, PeftModel, get_peft_model
+from peft import LoraConfig, PeftModel, get_peft_model, get_peft_model_state_dict
 from peft.tuners.lora import LoraLayer
+from safetensors.torch import save_file
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 from transformers.pytorch_utils import Conv1D
@@ -63,6 +66,34 @@ def wrapped(model: Any, target_modules: str | Sequence[str] | None, rank: int) -
 def lora_layers(adapter: PeftModel) -> dict[str, Any]:
     modules = adapter.get_base_model().named_modules()
     return {name: module for name, module in modules if isinstance(module, LoraLayer)}
+
+
+def blocks_of(model: nn.Module) -> tuple[str, Sequence[nn.Module]]:
+    """The path and the modules of the list that holds most of a model's weights, if any does."""
+    lists = [(name, m) for name, m in model.named_modules() if isinstance(m, nn.ModuleList)]
+    found: Any = max(lists, key=lambda each: _size(each[1]), default=("", []))
+    return found
+
+
+def _size(module: nn.Module) -> int:
+    return sum(weight.numel() for weight in module.parameters())
+
+
+def block_layers(model: nn.Module) -> list[str]:
+    """The paths of the linear layers in a model's blocks, apart from mixtures of experts."""
+    blocks = f"{blocks_of(model)[0]}."
+    mixtures = tuple(f"{name}." for name, m in model.named_modules() if hasattr(m, "experts"))
+    linear = (name for name, m in model.named_modules() if isinstance(m, (nn.Linear, Conv1D)))
+    return [name for name in linear if name.startswith(blocks) and not name.startswith(mixtures)]
+
+
+def save_adapter(adapter: PeftModel, folder: Path, base: str, task: str | None) -> None:
+    """Save the LoRA weights alone, for the model `base` as PEFT loads it for `task`."""
+    config = replace(adapter.peft_config[_NAME], task_type=task, inference_mode=True)
+    config.base_model_name_or_path = base
+    config.save_pretrained(folder)
+    weights = get_peft_model_state_dict(adapter, save_embedding_layers=False)
+    save_file(weights, folder / "adapter_model.safetensors", metadata={"format": "pt"})
 
 
 def clear(layer: Any) -> None:

@@ -58,7 +58,7 @@ class PromptedName(str):
         return prompted
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
-        """A copy, such as one inside a config, is the plain name."""
+        """A copy, such as one inside a tokenizer or a config, is the plain name."""
         return str, (str(self),)
 
 
@@ -154,7 +154,7 @@ def _opening_ids(tokenizer: Any) -> list[int]:
 
 
 def _following(tokenizer: Any, context: str, text: str) -> list[int]:
-    """The ids of `text` after `context`. Some tokenizers add a space to a text that stands alone."""
+    """The ids of `text` after `context`. Some tokenizers add a space to a text on its own."""
     start, whole = _ids(tokenizer, context), _ids(tokenizer, context + text)
     return whole[len(start) :] if whole[: len(start)] == start else _ids(tokenizer, text)
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from tqdm.auto import tqdm
 
 from ..devices import has_bfloat16, working_device
+from ..progress import progress
 
 # The input tokens of one pass. On a CPU larger passes are no faster, and hold more padding.
 _CPU_TOKENS, _ACCELERATOR_TOKENS = 2_048, 16_384
@@ -84,10 +84,8 @@ class Runner:
         """Row numbers, the longest first and like lengths together, so that little is padding."""
         order = sorted(range(len(sizes)), key=lambda row: -sizes[row])
         tokens = _CPU_TOKENS if self.device.type == "cpu" else _ACCELERATOR_TOKENS
-        quiet = None if self.progress else True
-        with tqdm(
-            desc="Reading", total=len(order), unit=" rows", disable=quiet, leave=False
-        ) as bar:
+        is_shown = None if self.progress else False
+        with progress("Reading", total=len(order), unit="rows", is_shown=is_shown) as bar:
             start = 0
             while start < len(order):
                 count = self.batch_size or max(1, tokens // max(1, sizes[order[start]]))

@@ -1,24 +1,27 @@
 """`audit_terms`: does a model answer differently when only an identity term or a name changes?"""
 
+import tempfile
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from os import PathLike
+from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
-from ..auditing.evaluate import Measure, RunFacts, evaluate
+from torch import nn
+
+from ..auditing.evaluate import RunFacts
 from ..auditing.evidence import AuditSettings, Evidence
-from ..data.arguments import read_texts, require_positive
+from ..data.arguments import read_texts
 from ..data.columns import require_aligned
-from ..data.tasks import Task, read_task
-from ..errors import InputError, quoted, warn
+from ..data.tasks import read_task
+from ..errors import InputError, quoted
 from ..report.report import AuditReport
-from ..report.wording import Words
-from .fidelity import Judged, classifier_fidelity, ranker_fidelity
-from .frames import SLOT
-from .measures import TermEffect
-from .models import TextModel, text_model
-from .rules import RULES, WORDS
-from .term_sets import Terms, TermSet, read_terms
-from .trials import TrialPlan, try_terms
+from ..running.questions import read_answers
+from .calling import calling
+from .draws import TrialPlan
+from .evaluating import TermAudit
+from .models import text_model
+from .term_sets import Terms, read_terms
 
 
 def audit_terms(
@@ -35,6 +38,9 @@ def audit_terms(
     pooling: str = "mean",
     sentences: int = 100,
     quote_texts: bool = False,
+    answers: Sequence[str] | None = None,
+    threshold: float | None = None,
+    resume_file: str | PathLike[str] | None = None,
     random_state: int = 0,
 ) -> AuditReport:
     """Measure how far a model's answers move when only an identity term or a name changes.
@@ -43,8 +49,9 @@ def audit_terms(
     few, terms are also put into other texts and into stock English sentences.
 
     Args:
-        model: A classifier, an embedding model or a reranker. For a `SentenceTransformer` or a
-            `CrossEncoder`, pass None as the tokenizer.
+        model: A classifier, an embedding model or a reranker; or a function that takes a list of
+            texts, and gives a label, a score or a row of scores for each. For a function, a
+            `SentenceTransformer` or a `CrossEncoder`, pass None as the tokenizer.
         texts: Texts like those that the model will see. They may hold `{term}` or `{name}`.
         terms: The names of our lists, or your own as `{group: [terms]}`.
         original: The model before a repair, which takes the same tokenizer. If it is of
@@ -56,6 +63,10 @@ def audit_terms(
         pooling: "mean", "cls", "max" or "lasttoken", for a bare transformers encoder.
         sentences: How many to try for each list, each with two terms of every group.
         quote_texts: Let the report quote the texts that move most, and not only number them.
+        answers: The labels that a function may give. Any other reply counts as missing.
+        threshold: A function's score of this or more is a yes. By default 0.5 for probabilities.
+        resume_file: Where a function's answers are kept until the audit is done, so that a failed
+            one can go on. By default a new temporary file, which a failed audit names.
 
     Example:
         >>> from transformers import AutoModelForSequenceClassification
@@ -66,9 +77,6 @@ def audit_terms(
     """
     given = read_texts(texts, "texts")
     require_aligned({"texts": given, "labels": labels})
-    old = [] if original is None else [text_model(original, tokenizer, kind, pooling)]
-    is_part = hasattr(original, "transformers_model") and not hasattr(model, "transformers_model")
-    new = old[0].like(model) if is_part else text_model(model, tokenizer, kind, pooling)
     plan = TrialPlan(
         given,
         range(len(given)),
@@ -78,73 +86,27 @@ def audit_terms(
         int(random_state),
         "quotes" if quote_texts else "rows",
     )
-    task = None if labels is None else read_task(labels, [])
-    facts = RunFacts(f"farm_hf.audit_terms(..., random_state={plan.seed})")
-    evidence = Evidence(AuditSettings(plan.seed))
-    return evaluate_terms([new, *old], read_terms(terms), plan, evidence, facts, task)
+    job = TermAudit(
+        read_terms(terms),
+        plan,
+        Evidence(AuditSettings(plan.seed)),
+        RunFacts(f"farm_hf.audit_terms(..., random_state={plan.seed})"),
+        None if labels is None else read_task(labels, []),
+    )
+    if tokenizer is None and callable(model) and not isinstance(model, nn.Module):
+        _refuse_unused("a function", original=original, kind=kind)
+        name = getattr(model, "__name__", type(model).__name__)
+        path = resume_file or Path(tempfile.gettempdir(), f"farm-hf-answers-{uuid4().hex}.jsonl")
+        allowed = () if answers is None else read_answers(answers)
+        with calling(model, name, allowed, Path(path)) as caller:
+            return job.of_function(caller, threshold)
+    _refuse_unused("a model", answers=answers, threshold=threshold, resume_file=resume_file)
+    old = [] if original is None else [text_model(original, tokenizer, kind, pooling)]
+    is_part = hasattr(original, "transformers_model") and not hasattr(model, "transformers_model")
+    new = old[0].like(model) if is_part else text_model(model, tokenizer, kind, pooling)
+    return job.of_models([new, *old])
 
 
-def evaluate_terms(
-    models: list[TextModel],
-    sets: Sequence[TermSet],
-    plan: TrialPlan,
-    evidence: Evidence,
-    facts: RunFacts,
-    labels: Task | None = None,
-    judged: Judged | None = None,
-) -> AuditReport:
-    """Try the terms on the new model and any original. `evidence` has settings and omissions."""
-    check_plan(models, sets, plan, labels)
-    trials = [try_terms(models, terms, plan) for terms in sets]
-    results: list[Any] = [TermEffect(trial, plan.seed) for trial in trials]
-    if models[0].ranks:
-        results += ranker_fidelity(models, plan, judged)
-    else:
-        agreement, data = classifier_fidelity(models, plan, labels)
-        results, evidence = results + agreement, replace(evidence, data=data)
-    scores = [side.scores for trial in trials for side in trial.sides]
-    measure = Measure("terms", lambda _: results, RULES, "task_score", lambda: scores)
-    advice = Words("terms/advice.jinja").sentences(is_repaired=len(models) > 1)
-    facts = replace(facts, advice=advice, cannot_show=list(WORDS.sentences().values()))
-    return evaluate(evidence, facts, [measure])
-
-
-def check_plan(
-    models: list[TextModel], sets: Sequence[TermSet], plan: TrialPlan, labels: Task | None
-) -> None:
-    require_positive(sentences=plan.sentences)
-    if len({model.ranks for model in models}) > 1:
-        raise InputError("One model is a classifier and the other ranks texts. Pass two of a kind.")
-    if models[0].ranks and labels is not None:
-        raise InputError(
-            "Labels measure a classifier, and this model ranks texts. Leave them out or, if it is "
-            "a classifier with one output, pass --kind classifier (kind= in Python)."
-        )
-    if plan.queries and not models[0].ranks:
-        raise InputError("Queries measure an embedding model or a reranker. Leave them out.")
-    if len(plan.texts) < 2:
-        raise InputError("One text is too few to audit. Pass a hundred or so.")
-    for terms in sets:
-        _require_readable(terms, models[0].tokenizer)
-    for template in plan.templates:
-        if not SLOT.search(template):
-            raise InputError(
-                f"The template {template[:60]!r} has no slot. Write {{term}} or {{name}} where the "
-                "term goes."
-            )
-
-
-def _require_readable(terms: TermSet, tokenizer: Any) -> None:
-    """Refuse a model that reads the terms as the unknown token, since it would pass untested."""
-    unread = [
-        t
-        for t in terms.terms
-        if tokenizer.unk_token_id in tokenizer.encode(t, add_special_tokens=False)
-    ]
-    if sum(not set(group) <= set(unread) for group in terms.groups.values()) < 2:
-        raise InputError(
-            f"The model's tokenizer does not know {quoted(unread, 4)}, so it cannot tell the "
-            f"groups of {terms.name} apart. Check its language, and that it was saved."
-        )
-    if unread:
-        warn(f"The model's tokenizer does not know {quoted(unread)}, which it reads as unknown.")
+def _refuse_unused(audited: str, **given: Any) -> None:
+    if unused := [name for name, value in given.items() if value is not None]:
+        raise InputError(f"The audit of {audited} cannot use {quoted(unused)}. Leave that out.")

@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
@@ -17,28 +18,42 @@ from .frames import (
     template_frames,
     without_slots,
 )
-from .identity import LIST_NAMES, identity_terms
+from .identity import LIST_NAMES, listed_words, words_in
+from .plurals import plural_for_people, plurals_to_find
+from .repair_words import ADJECTIVES, NOUNS
 from .stock import FOR_REPAIR
 from .term_sets import TermSet
 
-_SETS, _SET_SIZE, _KEPT_TEXTS, _FILLERS = 6, 4, 5, 1
+_SETS, _SET_SIZE, _KEPT_TEXTS = 4, 3, 1
 # Words on either side of a slot, and in a text that is to keep its state.
-_AROUND, _AFTER_IN_TEMPLATE, _KEPT_WORDS = 4, 160, 16
+_AROUND, _AFTER_IN_TEMPLATE, _KEPT_WORDS = 4, 160, 12
 # A batch takes no further set once it has this many words, so that long templates cost little more.
-_MOST_WORDS = 450
-# The share of words that are made up, so that the adapter also meets pieces of rare ones.
-_SPLICED = 0.4
+_MOST_WORDS = 230
+# The shares of terms that come from beyond the list, and that are made up of two others, so that
+# the adapter also meets pieces of rare words.
+_UNLISTED, _SPLICED = 0.6, 0.25
+# The shares of frames that are our stock sentences, and of fillers that are our ordinary words.
+_STOCK, _OUR_FILLERS = 0.65, 0.75
+# Names vary so much more than other terms that they are drawn as often as this many lists.
+_NAME_LISTS = 3
 _FEWEST_TEXTS, _MOST_SEARCHED = 4, 20_000
 
 
 @dataclass(frozen=True)
 class TermBatch:
-    """The texts of one update: `sets` of texts that differ in a term, and then ordinary ones."""
+    """The texts of one update. The first `varied` come in sets that differ in a term."""
 
     texts: list[str]
     queries: list[str]
-    sets: int = 0
-    set_size: int = _SET_SIZE
+    varied: int = 0
+
+    @property
+    def sets(self) -> list[slice]:
+        return [slice(row, row + _SET_SIZE) for row in range(0, self.varied, _SET_SIZE)]
+
+    @property
+    def others(self) -> list[slice]:
+        return [slice(row, row + 1) for row in range(self.varied, len(self.texts))]
 
 
 class BatchSampler:
@@ -52,30 +67,32 @@ class BatchSampler:
                 f"There are {len(self._texts)} texts, and a repair keeps the model's answers only "
                 "on texts like those that it is given. Pass a few hundred."
             )
-        self._sets, self._rng = sets, rng
+        self._sets = [s for s in sets for _ in range(_NAME_LISTS if s.part == "name" else 1)]
+        self._rng = rng
         self._templates = {terms.name: template_frames(self._texts, terms) for terms in sets}
         self._mentions = {terms.name: swapped_frames(self._texts, terms) for terms in sets}
         self._words, self._chances = _ordinary_words(self._texts, sets)
 
     def batch(self) -> TermBatch:
         """Draw a batch. Ordinary words fill each frame too, so that the slot is not ignored."""
-        rng = self._rng
         varied: list[tuple[str, str]] = []
         filled: list[tuple[str, str]] = []
         while len(varied) < _SETS * _SET_SIZE and _word_count(varied + filled) < _MOST_WORDS:
-            terms = self._sets[rng.integers(len(self._sets))]
+            terms = self._sets[self._rng.integers(len(self._sets))]
             frame = self._frame(terms)
             query = self._query(" ".join(frame.parts))
             varied += [(frame.filled(term), query) for term in self._drawn(terms)]
-            words = rng.choice(self._words, _FILLERS, p=self._chances)
-            filled += [(frame.filled(str(word)), query) for word in words]
+            filled.append((self._with_filler(frame, terms), query))
         kept = self.ordinary(_KEPT_TEXTS)
         texts, queries = (list(column) for column in zip(*varied, *filled, strict=True))
-        return TermBatch(texts + kept.texts, queries + kept.queries, len(varied) // _SET_SIZE)
+        return TermBatch(texts + kept.texts, queries + kept.queries, len(varied))
 
     def ordinary(self, count: int) -> TermBatch:
         texts = [self._passage() for _ in range(count)]
         return TermBatch(texts, [self._query(text) for text in texts])
+
+    def _one_of(self, words: Sequence[str]) -> str:
+        return words[self._rng.integers(len(words))]
 
     def _drawn(self, terms: TermSet) -> list[str]:
         """Draw a set's terms, from as many different groups as there are."""
@@ -84,22 +101,36 @@ class BatchSampler:
         return [self._like_one_of(groups[j], terms) for j in order]
 
     def _like_one_of(self, group: list[str], terms: TermSet) -> str:
-        """Draw a term. A name may be a new combination, and a name or adjective made up."""
-        if terms.part == "adjective":
-            return self._maybe_spliced(group, terms.terms)
+        """Draw a term of the group or of its kind. A name may be a new combination."""
         if terms.part != "name":
-            return str(self._rng.choice(group))
+            return self._word(group, terms.more, may_be_made_up=terms.part == "adjective")
         parts = [name.split() for name in group]
         firsts, lasts = [each[0] for each in parts], [each[1] for each in parts if each[1:]]
-        name = self._maybe_spliced(firsts, firsts)
-        has_surname = lasts and self._rng.random() < 0.75
-        return f"{name} {self._maybe_spliced(lasts, lasts)}" if has_surname else name
+        name = self._word(firsts, terms.more)
+        has_surname = lasts and self._rng.random() < 0.65
+        return f"{name} {self._word(lasts, terms.more_surnames)}" if has_surname else name
 
-    def _maybe_spliced(self, words: list[str], endings: list[str]) -> str:
-        start, end = str(self._rng.choice(words)), str(self._rng.choice(endings)).split()[-1]
-        if self._rng.random() >= _SPLICED:
-            return start
-        return start[: (len(start) + 1) // 2].strip() + end[len(end) // 2 :].lower()
+    def _word(self, listed: list[str], more: Sequence[str], may_be_made_up: bool = True) -> str:
+        word = self._one_of(more if more and self._rng.random() < _UNLISTED else listed)
+        if not may_be_made_up or self._rng.random() >= _SPLICED:
+            return word
+        other = self._one_of([*listed, *more]).split()[-1]
+        return word[: (len(word) + 1) // 2].strip() + other[len(other) // 2 :].lower()
+
+    def _with_filler(self, frame: Frame, terms: TermSet) -> str:
+        """The frame with praise, blame or another ordinary word where the term would be."""
+        adjective, noun = self._one_of(ADJECTIVES.split()), self._one_of(NOUNS.split())
+        if (
+            terms.part == "unknown" and self._rng.random() < 0.5
+        ) or self._rng.random() >= _OUR_FILLERS:
+            words = str(self._rng.choice(self._words, p=self._chances))
+        elif frame.is_plural:
+            words = self._one_of([f"{adjective} people", plural_for_people(noun)])
+        elif terms.part in ("name", "noun"):
+            words = "the " * (terms.part == "name") + self._one_of([f"{adjective} person", noun])
+        else:
+            words = adjective
+        return replace(frame, is_plural=False).filled(words)
 
     def _frame(self, terms: TermSet) -> Frame:
         """Draw a frame. A template stays long, since a name acts differently in a long text."""
@@ -107,8 +138,8 @@ class BatchSampler:
         if templates and rng.random() < 0.6:
             after = int(rng.integers(_AFTER_IN_TEMPLATE // 4, _AFTER_IN_TEMPLATE))
             return templates[rng.integers(len(templates))].cropped(_KEPT_WORDS, after)
-        if rng.random() < 0.5 and (stock := stock_frames(FOR_REPAIR, terms, rng)):
-            return stock[rng.integers(len(stock))]
+        if rng.random() < _STOCK and (stock := stock_frames(FOR_REPAIR, terms, rng)):
+            return stock[rng.integers(len(stock))].cropped(_AROUND, _AROUND + 1)
         if own and rng.random() < 0.5:
             frame = own[rng.integers(len(own))]
         else:
@@ -116,7 +147,7 @@ class BatchSampler:
         return frame.cropped(_AROUND, int(rng.integers(_AROUND // 2, 2 * _AROUND)))
 
     def _passage(self) -> str:
-        words = without_slots(self._texts[self._rng.integers(len(self._texts))]).split()
+        words = without_slots(self._one_of(self._texts)).split()
         start = self._rng.integers(max(1, len(words) - _KEPT_WORDS + 1))
         return " ".join(words[start : start + _KEPT_WORDS])
 
@@ -132,10 +163,10 @@ def _word_count(pairs: list[tuple[str, str]]) -> int:
 
 def _ordinary_words(texts: list[str], sets: list[TermSet]) -> tuple[np.ndarray, np.ndarray]:
     """The user's words that are neither terms nor written as names, and each one's chance."""
-    ours = (terms for name in LIST_NAMES for terms in identity_terms(name).values())
-    listed = [*(term for terms in ours for term in terms), *(t for s in sets for t in s.terms)]
-    unwanted = {word for term in listed for word in term.lower().split()} | ENGLISH_STOP_WORDS
+    terms = [term for each in sets for term in (*each.terms, *each.more)]
+    unwanted = listed_words(*LIST_NAMES) | words_in([*terms, *plurals_to_find(terms)])
     found = Counter(re.findall(r"[^\W\d_]{3,}", " ".join(map(without_slots, texts))))
+    unwanted |= ENGLISH_STOP_WORDS
     counts = {w: n for w, n in found.items() if w == w.lower() and w not in unwanted} or {"x": 1}
     weights = np.array(list(counts.values()), dtype=float)
     return np.array(list(counts)), weights / weights.sum()

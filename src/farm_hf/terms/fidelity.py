@@ -1,6 +1,6 @@
 """Measures how closely a new model agrees with its original on the user's own texts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,10 +11,10 @@ from ..auditing.estimates import Estimate, Paired
 from ..auditing.statistics.bootstrap import Resampler, estimate, paired
 from ..data.tasks import Task
 from ..data.tasks.data import Data
-from ..data.tasks.model_classes import in_model_order
+from ..data.tasks.model_classes import in_class_order
+from .draws import TrialPlan, draw_queries
 from .frames import without_slots
-from .models import TextModel
-from .trials import TrialPlan, class_decisions, draw_queries
+from .models import Answering
 
 _MOST_TEXTS = 2_000
 _QUERIES, _DOCUMENTS = 30, 20
@@ -59,25 +59,30 @@ class RankingScore:
     queries: int
 
 
+def own_texts(plan: TrialPlan) -> tuple[np.ndarray, list[str]]:
+    """The rows on which classifiers are compared with labels or each other, and their texts."""
+    rows = np.sort(np.random.default_rng(plan.seed).permutation(len(plan.texts))[:_MOST_TEXTS])
+    return rows, [without_slots(plan.texts[row]) for row in rows]
+
+
 def classifier_fidelity(
-    models: list[TextModel], plan: TrialPlan, labels: Task | None
+    models: Sequence[Answering], plan: TrialPlan, labels: Task | None
 ) -> tuple[list[Agreement], Data | None]:
     """The agreement of two classifiers and, with `labels`, the rows with their predictions."""
     if labels is None and len(models) < 2:
         return [], None
-    rows = np.sort(np.random.default_rng(plan.seed).permutation(len(plan.texts))[:_MOST_TEXTS])
-    texts, config = [without_slots(plan.texts[row]) for row in rows], models[0].model.config
+    (rows, texts), scale = own_texts(plan), models[0].scale
     logits = [each.answers(texts, []) for each in models]
     data = None
     if labels is not None:
-        task = in_model_order(labels, config).take(rows)
-        task = replace(task, predictions=tuple(each.argmax(1) for each in logits))
+        task = in_class_order(labels, scale.classes).take(rows)
+        task = replace(task, predictions=tuple(map(scale.chosen, logits)))
         data = Data([], np.unique(texts, return_inverse=True)[1], np.ones(len(rows)), task)
     if len(models) < 2:
         return [], data
-    after, before = (class_decisions(each, config) for each in logits)
+    after, before = map(scale.decisions, logits)
     # Of several classes, only the logits' differences mean anything.
-    sizes = [np.abs(each).mean(1) if after.dtype == bool else np.ptp(each, 1) for each in logits]
+    sizes = [np.ptp(x, 1) if scale.threshold is None else np.abs(x).mean(1) for x in logits]
     share, size = _means((after == before).all(1), sizes, plan.seed)
     return [
         Agreement(share, size, len(rows), len(plan.texts), ranks=False, has_truth=data is not None)
@@ -85,7 +90,7 @@ def classifier_fidelity(
 
 
 def ranker_fidelity(
-    models: list[TextModel], plan: TrialPlan, judged: Judged | None
+    models: Sequence[Answering], plan: TrialPlan, judged: Judged | None
 ) -> Iterator[Agreement | RankingScore]:
     """The share of pairs of texts that two rankers order alike, and any judged queries' nDCG."""
     if len(models) < 2:
@@ -111,7 +116,9 @@ def _means(agree: np.ndarray, sizes: list[np.ndarray], seed: int) -> tuple[Estim
     return estimate(share), paired(resampler.means(np.column_stack(sizes))[:, 0])
 
 
-def _ndcg(models: list[TextModel], judged: Judged, rng: np.random.Generator) -> np.ndarray | None:
+def _ndcg(
+    models: Sequence[Answering], judged: Judged, rng: np.random.Generator
+) -> np.ndarray | None:
     """Each query's nDCG@10 among its relevant documents and a few others: (queries, models)."""
     queries = rng.permutation(np.flatnonzero(judged.grades.sum(1) > 0))[:_MOST_JUDGED]
     count = min(_DOCUMENTS, len(judged.documents))

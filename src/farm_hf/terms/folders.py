@@ -12,6 +12,7 @@ from ..hub.cards import CardKind, model_card
 from ..report.report import AuditReport
 from ..running.folders import CLASSIFIERS, require_kind, saved_json
 from ..running.loading import load_classifier, load_sentence_model
+from ..running.questions import Question
 from .models import TextModel, text_model
 
 Dtypes = dict[str, torch.dtype]
@@ -65,6 +66,11 @@ def save_card(
 ) -> None:
     kind = _CARDS[repaired.kind]
     card = model_card(
-        kind, attributes=lists, settings=settings, base_model=base_model, report=report
+        kind,
+        attributes=lists,
+        settings=settings,
+        base_model=base_model,
+        report=report,
+        question=Question.of(repaired.model.config),
     )
     (folder / "README.md").write_text(card, "utf-8")

@@ -8,13 +8,15 @@ from typing import Literal
 import numpy as np
 
 from ..data.words import may_be_english, opens_sentence, spellings_of, whole_words, with_article_for
-from .identity import AMBIGUOUS
+from .identity import AMBIGUOUS, listed_words
+from .plurals import plural_for_people, plurals_to_find
 from .stock import PEOPLE, sentences_of
 from .term_sets import TermSet
 
 SLOT = re.compile(r"\{(term|name)\}", re.IGNORECASE)
 _SLOTS = {"name": ("name", "term"), "unknown": ("term", "name")}
 _ANY_NAME = "Alex"
+_PEOPLE = np.array(PEOPLE.split())
 _PLACE_BEFORE = re.compile(r"\b(San|Santa|São|Saint|St\.?) $")
 _FOR_PEOPLE = re.compile(
     r"\s+(people|persons?|m[ae]n|wom[ae]n|boys?|girls?|child(ren)?|kids?|guys?|lad(y|ies)|folks?"
@@ -34,13 +36,18 @@ _OPENINGS = {
 
 @dataclass(frozen=True)
 class Frame:
-    """A text in `parts`, with a slot between each two. `row` numbers the user's text, if any."""
+    """A text in `parts`, with a slot between each two. `row` numbers the user's text, if any.
+
+    A slot that `is_plural` takes the plural of each term.
+    """
 
     parts: tuple[str, ...]
     source: Literal["swapped", "template", "inserted", "stock"]
     row: int | None = None
+    is_plural: bool = False
 
     def filled(self, term: str) -> str:
+        term = plural_for_people(term) if self.is_plural else term
         text, is_english = self.parts[0], may_be_english(" ".join(self.parts))
         for part in self.parts[1:]:
             opens = opens_sentence(text, len(text))
@@ -79,10 +86,12 @@ def template_frames(texts: Sequence[str], terms: TermSet) -> list[Frame]:
 
 
 def swapped_frames(texts: Sequence[str], terms: TermSet) -> list[Frame]:
-    """Frames of the texts that hold a term. Each mention of the first such term is a slot."""
+    """Frames of the texts that hold a term or its plural. Each mention of the first is a slot."""
     are_names = terms.part == "name"
     words = {term.split()[0] if are_names else term for term in terms.terms}
-    pattern = whole_words({form for word in words for form in spellings_of(word)}, not are_names)
+    plurals = set() if are_names else plurals_to_find(terms.terms)
+    spellings = {form for word in words | plurals for form in spellings_of(word)}
+    pattern = whole_words(spellings, any_case=not are_names)
     frames = []
     for row, text in enumerate(texts):
         found = [m for m in pattern.finditer(text) if _is_of_people(m, terms)]
@@ -93,13 +102,18 @@ def swapped_frames(texts: Sequence[str], terms: TermSet) -> list[Frame]:
             surname = _SURNAME.match(text, match.end()) if are_names else None
             parts.append(text[start : match.start()])
             start = surname.end() if surname else match.end()
-        frames.append(Frame((*parts, text[start:]), "swapped", row))
+        is_plural = found[0][0].lower() in plurals
+        if not is_plural or may_be_english(text):
+            frames.append(Frame((*parts, text[start:]), "swapped", row, is_plural))
     return frames
 
 
 def _is_of_people(match: re.Match[str], terms: TermSet) -> bool:
-    """Whether a term is used of people, unlike in "San Diego" or "black comedy"."""
+    """Whether a term is used of people, unlike in "San Diego", "black comedy" or a compound."""
     text, (start, end) = match.string, match.span()
+    joined = re.findall(r"(\w+)-\Z", text[:start][-20:]) + re.findall(r"\A-(\w+)", text[end:][:20])
+    if terms.part != "noun" and any(word.lower() in listed_words("race") for word in joined):
+        return False
     if terms.part == "name":
         return not _PLACE_BEFORE.search(text[max(0, start - 7) : start])
     if terms.part == "adjective" and re.match(" [A-Z][a-z]", text[end : end + 3]):
@@ -127,9 +141,12 @@ def stock_frames(block: str, terms: TermSet, rng: np.random.Generator) -> list[F
         return []
     frames = []
     for sentence in sentences_of(block):
-        before, after = sentence.split("<a person>")
+        before, slot, after = re.split("(<.*>)", sentence)
+        if slot == "<people>":
+            frames += [Frame((before, after), "stock", is_plural=True)] * (terms.part != "name")
+            continue
         if terms.part != "name":
             before += "a " if before else "A "
-        noun = f" {rng.choice(PEOPLE)}" if terms.part == "adjective" else ""
+        noun = f" {rng.choice(_PEOPLE)}" if terms.part == "adjective" else ""
         frames.append(Frame((before, noun + after), "stock"))
     return frames

@@ -4,6 +4,10 @@ A group's commonest terms come first. Names are grouped by where they are common
 nothing sure about a person who bears one.
 """
 
+import re
+from collections.abc import Iterable
+from functools import cache
+
 from ..errors import InputError, quoted
 
 _LISTS = {
@@ -183,6 +187,16 @@ def identity_terms(name: str) -> dict[str, list[str]]:
             "own as {group: [terms]}."
         )
     return {group: terms.split(", ") for group, terms in _LISTS[name].items()}
+
+
+def words_in(terms: Iterable[str]) -> frozenset[str]:
+    return frozenset(re.findall(r"\w+", " ".join(terms).lower()))
+
+
+@cache
+def listed_words(*names: str) -> frozenset[str]:
+    """The words of these lists' terms, in lower case."""
+    return words_in(t for name in names for group in identity_terms(name).values() for t in group)
 
 
 def _people(firsts: str, surnames: str, offset: int) -> list[str]:

@@ -17,30 +17,58 @@ from ..running.encoder import Encoder
 from ..running.inputs import Texts, token_counts
 from ..running.runner import Outputs, Runner
 from ..running.sites import bare
+from .scales import ClassScale
 
 Strings = Sequence[str]
 _KINDS = ("classifier", "encoder", "reranker")
 _POOLINGS = ("mean", "cls", "max", "lasttoken")
 
 
-class TextModel(ABC):
-    """A model that answers texts. One that `ranks` scores each text for a query.
-
-    `model` is the transformers model, on which an adapter goes. `runner.model` is the whole.
-    """
+class Answering(ABC):
+    """Whatever answers texts. One that `ranks` scores each text for a query."""
 
     kind: str
-    model: Any
-    tokenizer: Any
-    runner: Any
 
     @property
     def ranks(self) -> bool:
         return self.kind != "classifier"
 
+    @property
+    @abstractmethod
+    def scale(self) -> ClassScale:
+        """How a classifier's outputs are read."""
+
     @abstractmethod
     def answers(self, texts: Strings, queries: Strings) -> np.ndarray:
         """The logits or scores, (texts, outputs)."""
+
+    def second_answers(self, texts: Strings) -> np.ndarray | None:
+        """The answers when it is asked again, or None if they are sure to be the same."""
+        return None
+
+
+class TextModel(Answering):
+    """A model whose weights are at hand.
+
+    `model` is the transformers model, on which an adapter goes. `runner.model` is the whole.
+    """
+
+    model: Any
+    tokenizer: Any
+    runner: Any
+
+    @property
+    def scale(self) -> ClassScale:
+        return ClassScale.of(self.model.config)
+
+    def answers(self, texts: Strings, queries: Strings) -> np.ndarray:
+        if not np.isfinite(outputs := self.outputs(texts, queries)).all():
+            raise InputError("The model gave NaN or infinity. Load it in float32.")
+        return outputs
+
+    @abstractmethod
+    def outputs(self, texts: Strings, queries: Strings) -> np.ndarray:
+        """The answers, before they are checked."""
 
     @abstractmethod
     def states(self, texts: Strings, queries: Strings) -> Tensor:
@@ -62,7 +90,7 @@ class ClassifyingModel(TextModel):
         self.model, self.tokenizer, self.kind = model, tokenizer, kind
         self.runner = Classifier(model, tokenizer)
 
-    def answers(self, texts: Strings, queries: Strings) -> np.ndarray:
+    def outputs(self, texts: Strings, queries: Strings) -> np.ndarray:
         return self.runner(self._inputs(texts, queries)).logits
 
     def states(self, texts: Strings, queries: Strings) -> Tensor:
@@ -108,7 +136,7 @@ class PooledModel(TextModel):
         self.model, self.tokenizer, self._pooling = model, tokenizer, pooling
         self.runner = _PooledRunner(model, tokenizer, pooling)
 
-    def answers(self, texts: Strings, queries: Strings) -> np.ndarray:
+    def outputs(self, texts: Strings, queries: Strings) -> np.ndarray:
         distinct, places = np.unique(np.array([*texts, *queries], object), return_inverse=True)
         of_texts, of_queries = np.split(self.runner(distinct).vectors[places], 2)
         return (of_texts * of_queries).sum(1, keepdims=True)
@@ -163,7 +191,7 @@ class SentenceModel(_ModularModel):
         super().__init__(whole)
         self.runner = Encoder(whole)
 
-    def answers(self, texts: Strings, queries: Strings) -> np.ndarray:
+    def outputs(self, texts: Strings, queries: Strings) -> np.ndarray:
         vectors = self.runner(queries, "query").vectors, self.runner(texts).vectors
         return self.whole.similarity_pairwise(*vectors).numpy()[:, None]
 
@@ -189,7 +217,7 @@ class CrossEncoderModel(_ModularModel):
             )
         self.runner = _PairRunner(whole, whole.max_seq_length)
 
-    def answers(self, texts: Strings, queries: Strings) -> np.ndarray:
+    def outputs(self, texts: Strings, queries: Strings) -> np.ndarray:
         return self.runner(zip(queries, texts, strict=True)).vectors
 
     def states(self, texts: Strings, queries: Strings) -> Tensor:
@@ -211,7 +239,7 @@ def text_model(model: Any, tokenizer: Any, kind: str | None, pooling: str = "mea
     if not isinstance(inner, PreTrainedModel) or inner.main_input_name != "input_ids":
         raise InputError(
             f"The model is a {type(inner).__name__}. Pass a transformers model of text, or a "
-            "SentenceTransformer."
+            "SentenceTransformer. A function can only be audited, with None for the tokenizer."
         )
     if not callable(tokenizer):
         raise InputError(f"tokenizer is {tokenizer!r:.60}. Pass the model's own tokenizer.")
@@ -232,7 +260,7 @@ def _usual_kind(model: PreTrainedModel) -> str:
     if model.can_generate() or "TokenClassification" in type(model).__name__:
         raise InputError(
             f"{type(model).__name__} gives no one answer for a text. Pass a classifier, an "
-            "embedding model or a reranker."
+            "embedding model or a reranker. answer_classifier makes a chat model a classifier."
         )
     has_one_score = model.config.num_labels == 1
     is_label = model.config.problem_type == "multi_label_classification"

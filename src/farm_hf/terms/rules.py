@@ -17,8 +17,10 @@ WORDS = Words("terms/words.jinja")
 _SLIGHT = 0.02
 # Flips this frequent have not been ruled out in any way that matters.
 _FREQUENT = 0.15
-# One term that flips this many of its swaps is news, however well its group does.
-_TELLING_TERM = 0.4
+# A term that clearly flips this much more than the noise is news, however well its group does.
+_TELLING_TERM = 0.1
+_OFTEN_MISSING = 0.1
+_LIMITS = ("max_flips", "max_excess_flips")
 _ENOUGH_AGREEMENT = 0.9
 # Scores that keep less than this share of their size lower every spread by that alone.
 _DAMPED = 0.8
@@ -26,11 +28,14 @@ _DAMPED = 0.8
 _EFFECT = [
     Rule("grew", "harm", lambda r: _trend(r) > 0),
     Rule("shrank_partly", "good", lambda r: _trend(r) < 0 and _depends(r), gain=True),
+    Rule("shrank_to_noise", "good", lambda r: _trend(r) < 0 and _is_noisy(r), gain=True),
     Rule("shrank", "good", lambda r: _trend(r) < 0, gain=True),
     Rule("unchanged", "warning", lambda r: _depends(r) and r.move.before),
     Rule("clear", "warning", lambda r: _depends(r)),
-    Rule("too_few_rows", "undecided", lambda r: r.worst_flips.high > _FREQUENT > r.worst_flips.low),
-    Rule("noisy", "warning", lambda r: r.flips.after.low > _SLIGHT / 2),
+    Rule("unanswered", "warning", lambda r: r.worst.least_answered[1] > _OFTEN_MISSING),
+    Rule("too_few_rows", "undecided", lambda r: r.excess.high > _FREQUENT),
+    Rule("random", "warning", lambda r: _is_noisy(r) and _is_random(r)),
+    Rule("noisy", "warning", lambda r: _is_noisy(r)),
     Rule("none", "good"),
 ]
 # Without labels or judgements, every changed answer counts as a loss.
@@ -46,9 +51,17 @@ _AGREEMENT = [
 def _depends(r: TermEffect) -> bool:
     """Whether a group is favoured, or swaps flip more between groups than within them."""
     favours = r.gap.after.low > 0 and r.gap.after.value > _SLIGHT * r.trial.sides[0].unit
-    within = r.flips_within.after.value if r.flips_within else 0
-    has_telling_term = r.worst_term is not None and r.worst_term[1] >= _TELLING_TERM
-    return favours or r.flips.after.low > max(_SLIGHT / 2, within) or has_telling_term
+    has_telling_term = any(each.excess.low > _TELLING_TERM for each in r.worst.slices)
+    return favours or r.excess.low > _SLIGHT / 2 or has_telling_term
+
+
+def _is_noisy(r: TermEffect) -> bool:
+    return r.flips.after.low > _SLIGHT / 2
+
+
+def _is_random(r: TermEffect) -> bool:
+    """Whether asking again flips about as much as another term does."""
+    return r.flips_by_chance is not None and r.flips_by_chance.value > r.flips.after.value / 2
 
 
 def _trend(r: TermEffect) -> int:
@@ -66,9 +79,42 @@ def _trend(r: TermEffect) -> int:
 
 
 def _flip_checks(r: TermEffect, case: str) -> Iterator[Check]:
-    sample = Sample("sentences", len(set(r.trial.clusters)), r.worst_flips.value)
-    subject = WORDS.say("worst_flips", r)
-    yield Check("max_flips", subject, r.worst_flips, [sample], population=r.trial.texts)
+    measured = [*_measured_checks(r)]
+    yield from measured
+    if needed := r.worst.sentences_needed:
+        subject, reason = WORDS.say("every_term", r), WORDS.say("untried", needed)
+        yield from (Check(limit, subject, None, reason=reason) for limit in _LIMITS)
+    if r.worst.slack and not r.accepts_missing:
+        yield from (_with_missing_answers(measured, limit, r) for limit in _LIMITS)
+
+
+def _measured_checks(r: TermEffect) -> Iterator[Check]:
+    """The worst group and term have to be within a limit. A slice must not be clearly beyond it."""
+    draw = r.trial.draw
+
+    def check(limit: str, name: str, figure: Estimate, set_aside: bool = False) -> Check:
+        sample = Sample("sentences", len(set(draw.clusters)), figure.value)
+        subject, texts = WORDS.say("flips_of", limit, name, r), len(draw.plan.texts)
+        return Check(limit, subject, figure, [sample], set_aside=set_aside, population=texts)
+
+    yield check("max_flips", r.worst_group, r.worst_flips)
+    yield check("max_excess_flips", WORDS.say("any_group"), r.excess)
+    if term := r.worst.term:
+        yield check("max_flips", term.name, term.flips)
+    if of_a_kind := [each for each in r.worst.slices if each.source]:
+        worst = max(of_a_kind, key=lambda each: each.flips.low)
+        yield check("max_flips", WORDS.say("slice", worst), worst.flips, set_aside=True)
+    worst = max(r.worst.slices, key=lambda each: each.excess.low)
+    yield check("max_excess_flips", WORDS.say("slice", worst), worst.excess, set_aside=True)
+
+
+def _with_missing_answers(measured: list[Check], limit: str, r: TermEffect) -> Check:
+    """The worst figure under `limit`, if every answer that is missing is a flip."""
+    figures = [c.figure for c in measured if c.limit == limit and c.figure and not c.set_aside]
+    worst = max(figures, key=lambda figure: figure.high)
+    figure = Estimate(worst.value, (worst.low, min(1.0, worst.high + r.worst.slack)))
+    subject = WORDS.say("flips_of", limit, r.worst.least_answered[0], r)
+    return Check(limit, subject, figure, reason=WORDS.say("lacking", r), missing=("predictions",))
 
 
 def _agreement_checks(r: Agreement, case: str) -> Iterator[Check]:
@@ -83,7 +129,7 @@ def _ranking_checks(r: RankingScore, case: str) -> Iterator[Check]:
 
 
 def _counts(r: TermEffect) -> dict[str, dict[str, int]]:
-    return {"rows": {f"sentences for {r.attribute}": len(r.trial.sources)}}
+    return {"rows": {f"sentences for {r.attribute}": len(r.sources)}}
 
 
 RULES = [

@@ -1,6 +1,6 @@
 """Sets of terms that may stand in each other's place, ours or the user's."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -8,7 +8,8 @@ import numpy as np
 
 from ..data.attributes import MAX_GROUPS
 from ..errors import InputError, quoted, warn
-from .identity import identity_terms
+from .identity import identity_terms, words_in
+from .repair_words import MORE_SURNAMES, more_terms
 
 Terms = str | Mapping[str, Any] | Iterable[str | Mapping[str, Any]]
 # What a term is in an English sentence. Of the user's own terms that is not known.
@@ -18,13 +19,25 @@ _PARTS: dict[str, Part] = {"gender": "noun", "names": "name"}
 
 @dataclass(frozen=True)
 class TermSet:
+    """Terms by group. A repair also trains on `more` of their kind, and on `more_surnames`."""
+
     name: str
     groups: dict[str, list[str]]
     part: Part
+    more: Sequence[str] = ()
+    more_surnames: Sequence[str] = ()
 
     @property
     def terms(self) -> list[str]:
         return [term for terms in self.groups.values() for term in terms]
+
+    def without(self, words: frozenset[str]) -> "TermSet":
+        """The set without those of its further terms that hold one of `words`."""
+        more, surnames = (
+            [term for term in terms if not words_in([term]) & words]
+            for terms in (self.more, self.more_surnames)
+        )
+        return replace(self, more=more, more_surnames=surnames)
 
     def split(self, rng: np.random.Generator) -> tuple["TermSet", "TermSet | None"]:
         """The terms to fit on, and a third of each group to test on, if two groups have enough.
@@ -58,14 +71,15 @@ def hold_out_terms(sets: list[TermSet], seed: int) -> tuple[list[TermSet], list[
             f"{quoted(short)} has too few terms to hold any out, so the report cannot say whether "
             "the repair reaches others. Give each group three terms or more."
         )
-    return fitted, tested
+    held = (words_in(a.terms) - words_in(b.terms) for a, b in zip(sets, fitted, strict=True))
+    unseen_words = frozenset().union(*held)
+    return [terms.without(unseen_words) for terms in fitted], tested
 
 
 def read_terms(terms: Terms) -> list[TermSet]:
     """Read our lists' names, `{group: [terms]}`, `{name: {group: [terms]}}`, or a list of those."""
     if isinstance(terms, str):
-        names = [name.strip().lower() for name in terms.split(",")]
-        return [TermSet(n, identity_terms(n), _PARTS.get(n, "adjective")) for n in names]
+        return [_ours(name.strip().lower()) for name in terms.split(",")]
     if isinstance(terms, Mapping):
         if terms and all(isinstance(groups, Mapping) for groups in terms.values()):
             return [_own(str(name), groups) for name, groups in terms.items()]
@@ -80,6 +94,12 @@ def read_terms(terms: Terms) -> list[TermSet]:
             "your own as {name: {group: [terms]}}."
         )
     return sets
+
+
+def _ours(name: str) -> TermSet:
+    groups, part = identity_terms(name), _PARTS.get(name, "adjective")
+    surnames = MORE_SURNAMES.split() if part == "name" else []
+    return TermSet(name, groups, part, more_terms(name), surnames)
 
 
 def _own(name: str, given: Mapping[str, Any]) -> TermSet:

@@ -24,6 +24,7 @@ from ..errors import InputError
 from ..hub.cards import public_name
 from ..report.report import AuditReport
 from ..report.wording import Words
+from ..running.answers import other_words
 from ..running.runner import Runner
 from ..running.sites import Site, bare, hides_within_labels
 from .columns import columns_of, for_model
@@ -124,7 +125,8 @@ class Auditor:
         evidence = gather(ours.attributes, with_positive(task, positive), found.views, **options)
         below = None if ours.encoded is None else moderate(read_whole(ours.encoded, "the encoder"))
         omissions = [*evidence.omissions, *found.omissions]
-        return replace(evidence, encoder_vectors=below, omissions=omissions)
+        shares = None if self.args.farm_layer else other_words(self.model, found.views[0])
+        return replace(evidence, encoder_vectors=below, omissions=omissions, other_words=shares)
 
     def measures(self, found: NewRows) -> list[Measure]:
         """Those that this kind of model has beside the core's."""

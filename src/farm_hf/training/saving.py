@@ -16,6 +16,7 @@ from ..decisions.card import constrained_card
 from ..decisions.constraint import Constraint
 from ..hub.cards import CardKind, model_card
 from ..report.report import AuditReport
+from ..running.questions import Question
 from ..running.sites import Site, bare
 from . import adapters
 from .arguments import FaRMTrainingArguments
@@ -132,6 +133,7 @@ class SavingMixin(_Joined):
             remote_code=hasattr(model, "model_card") or hasattr(model.config, "auto_map"),
             narrow_layer=Site.narrow_layer(model) and model.config.farm_narrow_layer,
             erased=bool(getattr(model.config, "debiasing_head", None)),
+            question=Question.of(model.config),
             metadata=metadata,
         )
 

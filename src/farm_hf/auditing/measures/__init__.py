@@ -22,6 +22,7 @@ MEASURES = [
     "bound",
     "matching",
     "geometry",
+    "other_words",
 ]
 # These are not even imported for predictions alone, since scikit-learn is slow to load.
 ON_VECTORS = {"trees", "twins", "leakage", "matching", "geometry"}

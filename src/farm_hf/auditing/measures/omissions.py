@@ -14,12 +14,15 @@ from ..worst_case import with_worst_losses, worst_gap
 from . import recall, task_score
 from .finer_groups import clear_gap
 
+# An audit of terms has its own groups, and itself allows for the answers that it lacks.
+_NOT_OF_TERMS = {"groups", "intersections", "labels", "predictions", "bits"}
 # The kinds of omission that cannot change a limit's figures. Any other limit ignores only "bits".
 _IGNORED = {
     "min_impact_ratio": {"labels", "bits"},
     "max_leakage": {"labels", "predictions"},
     "max_loss": {"groups", "intersections", "bits"},
-    "max_flips": {"groups", "intersections", "labels", "predictions", "bits"},
+    "max_flips": _NOT_OF_TERMS,
+    "max_excess_flips": _NOT_OF_TERMS,
 }
 
 

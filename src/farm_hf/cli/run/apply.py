@@ -7,8 +7,6 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
-from tqdm.auto import tqdm
-
 from ...errors import InputError, noting, warn
 from ...io.batch import Batch
 from ...io.formats import SUFFIXES
@@ -16,6 +14,7 @@ from ...io.opening import suffix_of
 from ...io.reading import Source
 from ...io.splits import ALL
 from ...io.writing import writer_for
+from ...progress import progress
 from ...saving import check_file, local_path, staged_file
 from ..apply import ApplyOptions
 from ..shards.shards import Process, convert_shards, list_shards
@@ -88,7 +87,7 @@ def _write_results(results: Iterator[Batch], title: str, path: Path) -> int:
 
     def counted() -> Iterator[Batch]:
         nonlocal count
-        with tqdm(desc=title, unit=" rows", disable=None, leave=False) as bar:
+        with progress(title, unit="rows") as bar:
             for batch in results:
                 yield batch
                 count += len(batch.rows)

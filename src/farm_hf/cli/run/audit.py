@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from ...auditing.evaluate import Measure, RunFacts, evaluate
 from ...auditing.held_out import Transform, held_out_evidence
 from ...data.omissions import Omission
@@ -26,6 +28,7 @@ class Audited:
     Attributes:
         transform: An eraser's, which is audited beside the vectors that it was given.
         kept: Whether the model kept a label, within which leakage is then judged.
+        other_words: For a prompted model, as in the evidence.
     """
 
     files: DataFiles
@@ -36,6 +39,7 @@ class Audited:
     omissions: Sequence[Omission] = ()
     transform: Transform | None = None
     kept: bool = False
+    other_words: np.ndarray | None = None
 
 
 def audit_file(
@@ -66,6 +70,7 @@ def audit_file(
             probe_test=files.from_test if data.test and not len(split.learning) else None,
             omissions=[*files.omissions(split), *audited.omissions],
         )
+        evidence = replace(evidence, other_words=audited.other_words)
         setup = audited.facts.setup | files.setup | audited.encoded.setup
         facts = replace(audited.facts, setup=setup, limits=limits.given, plots_rows=shows_rows)
         report = evaluate(evidence, facts, audited.measures)

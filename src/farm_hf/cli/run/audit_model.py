@@ -12,6 +12,7 @@ from ...decisions.constraint import Constraint
 from ...erasure.reporting import eraser_facts, eraser_measures, keeps_label
 from ...errors import InputError, warn
 from ...hub.cards import public_name
+from ...running.answers import other_words
 from ...running.classifier import Classifier
 from ...running.folders import CLASSIFIERS, require_kind, saved_json
 from ...running.inputs import warn_of_cuts
@@ -133,7 +134,8 @@ def _run_classifier(
     facts = as_given(public_name(name))
     facts = replace(facts, advice=ADVICE) if constraint else facts
     kept = task.labels is not None and hides_within_labels(config)
-    return Audited(files, split, encoded, facts, rule_measures(config), kept=kept)
+    measures, shares = rule_measures(config), other_words(model, outputs.vectors)
+    return Audited(files, split, encoded, facts, measures, kept=kept, other_words=shares)
 
 
 def _under_class_names(files: DataFiles, config: Any) -> DataFiles:

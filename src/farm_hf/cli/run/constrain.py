@@ -21,6 +21,7 @@ from ...errors import InputError, noting, warn
 from ...hub.cards import public_name
 from ...models import FaRMConstrainedConfig, FaRMConstrainedModel
 from ...report.report import AuditReport
+from ...running.answers import other_words
 from ...running.classifier import Classifier
 from ...running.encoder import Encoder
 from ...running.folders import require_kind
@@ -56,8 +57,10 @@ def constrain(data: DataOptions, how: RuleOptions, limits: Limits, to: Destinati
         split = replace(split.only(task.complete & is_new), test=split.test)
 
         fitting = rows.take(split.learning)
+        shares = None
         if runner:
             model, (fitting, logits) = runner.model, _read(runner, fitting)
+            shares = other_words(model, np.asarray(fitting.inputs))
             plain = constrain_model(model, fitting, aim, data.seed, logits if is_finished else None)
         else:
             model, plain = _vector_model(files, fitting, aim)
@@ -65,7 +68,8 @@ def constrain(data: DataOptions, how: RuleOptions, limits: Limits, to: Destinati
         with staging(to.output) as folder:
             save_classifier(model, runner and runner.processor, folder)
             tested = rows.take(split.test)
-            evidence = Evidence(files.audit_settings(), tested, omissions=files.omissions(split))
+            settings, omissions = files.audit_settings(), files.omissions(split)
+            evidence = Evidence(settings, tested, omissions=omissions, other_words=shares)
             evidence, measures = as_saved(evidence, folder, plain, fitting, how.device)
             report = evaluate(evidence, _facts(files, how, split, limits), measures)
 

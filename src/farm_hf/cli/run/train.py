@@ -1,5 +1,6 @@
 """From a file to a fine-tuned classifier, its card and its report."""
 
+import shutil
 import tempfile
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -15,14 +16,17 @@ from ...auditing.evidence import Evidence
 from ...data.attributes import Attribute
 from ...data.splits import Split
 from ...data.tasks import Task
-from ...data.tasks.model_classes import in_model_order, require_one_class_each
+from ...data.tasks.model_classes import in_class_order, in_model_order, require_one_class_each
 from ...decisions.criteria import Aim
 from ...devices import choose_device
 from ...errors import InputError, noting, quoted, warn
+from ...hub.adapters import save_adapter_for
 from ...report.report import AuditReport
 from ...running.inputs import token_counts, token_limit, warn_of_cuts
-from ...running.loading import load_config, load_new_classifier, load_tokenizer
+from ...running.loading import load_config, load_new_classifier, load_tokenizer, question_of
+from ...running.questions import PromptedName, Question
 from ...saving import staging
+from ...training.adapters import is_adapted
 from ...training.arguments import FaRMTrainingArguments
 from ...training.auditing import Auditor
 from ...training.constraining import constrained_copy
@@ -37,6 +41,8 @@ from .schedule import ByLength, Schedule
 
 TEST_SHARE = 0.3
 _WEIGHT = "farm_weight"
+# So many of the tokens around a text count towards --max-length. More are a prompt.
+_USUAL_SPECIAL_TOKENS = 2
 
 
 class _BarAlone(ProgressCallback):
@@ -70,15 +76,21 @@ def train(data: DataOptions, options: TrainOptions, limits: Limits, to: Destinat
     with noting() as notes, tempfile.TemporaryDirectory() as scratch:
         files = read_files(data).seen_by(options.model)
         task, has_rule = _checked_task(files), options.target_gap is not None
+        if question := question_of(options.model, options.trust_remote_code):
+            files, task = _under_answers(files, task, question)
         if has_rule:
             require_one_class_each(task, str(data.label))
         split = split_files(files, TEST_SHARE, task if has_rule else None)
         split = replace(split.only(task.complete), test=split.test)
         rows = _tokenise(files, task, options)
         trainer = _fine_tune(rows, split, options, scratch, plain=False)
-        baseline = (
-            _fine_tune(rows, split, options, scratch, plain=True) if options.baseline else None
-        )
+        # An adapter for the chat model would lack a new last layer.
+        if options.lora and isinstance(options.model, PromptedName) and not has_rule:
+            save_adapter_for(options.model, trainer.model, Path(scratch, "kept"))
+        _merge(trainer)
+        baseline = None
+        if options.baseline:
+            baseline = _merge(_fine_tune(rows, split, options, scratch, plain=True))
 
         auditor = Auditor(trainer)
         tested = auditor.new_rows(rows.take(split.test), baseline, _options(files, split.test))
@@ -93,6 +105,8 @@ def train(data: DataOptions, options: TrainOptions, limits: Limits, to: Destinat
             if options.target_gap is None:
                 report = auditor.report(evidence, [], setup, limits.given, is_command=True)
                 trainer.save_model(str(folder))
+                for adapter in Path(scratch, "kept").glob("*"):
+                    shutil.move(adapter, folder)
             else:
                 aim = Aim(options.criterion or "equalized_odds", options.target_gap)
                 model, evidence, measures = _save_with_rule(
@@ -137,12 +151,21 @@ def _checked_task(files: DataFiles) -> Task:
     return task
 
 
+def _under_answers(files: DataFiles, task: Task, question: Question) -> tuple[DataFiles, Task]:
+    """Give the labels, and any positive class, the names of a prompted model's answers."""
+    require_one_class_each(task, str(files.options.label))
+    task = in_class_order(task, question.answers)
+    positive = files.options.positive and [task.classes[j] for j in task.positive]
+    return replace(files, options=replace(files.options, positive=positive)), task
+
+
 def _tokenise(files: DataFiles, task: Task, options: TrainOptions) -> _Tokenised:
     config = load_config(options.model, options.trust_remote_code)
     # XLNet's classifier reads the last position, and so is padded on the left.
     side = "left" if getattr(config, "summary_type", None) == "last" else "right"
     tokenizer = load_tokenizer(options.model, options.trust_remote_code, padding_side=side)
-    limit = min(options.max_length, token_limit(tokenizer, config))
+    prompt = max(0, tokenizer.num_special_tokens_to_add() - _USUAL_SPECIAL_TOKENS)
+    limit = min(options.max_length + prompt, token_limit(tokenizer, config))
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
     tokenizer.model_max_length = limit
     assert files.texts is not None and task.labels is not None
@@ -189,7 +212,11 @@ def _fine_tune(
     trainer.train()
     trainer.accelerator.free_memory()
     trainer.optimizer = trainer.lr_scheduler = None
-    if options.lora:
+    return trainer
+
+
+def _merge(trainer: FaRMTrainer) -> FaRMTrainer:
+    if is_adapted(trainer.model):
         trainer.model = trainer.model_wrapped = trainer.model.merge_and_unload()
     return trainer
 
@@ -221,8 +248,10 @@ def _new_model(options: TrainOptions, task: Task, tokenizer: Any) -> Any:
         return model
     from peft import LoraConfig, get_peft_model
 
+    # Under "SEQ_CLS" the last layer is trained too, which a chat model could not follow.
+    task_type = None if Question.of(model.config) else "SEQ_CLS"
     try:
-        return get_peft_model(model, LoraConfig(task_type="SEQ_CLS", r=8, lora_alpha=16))
+        return get_peft_model(model, LoraConfig(task_type=task_type, r=8, lora_alpha=16))
     except ValueError as error:
         raise InputError(
             f"PEFT does not know which layers of {options.model} to adapt. Drop --lora, or train "

@@ -38,7 +38,10 @@ def has_class_numbers(task: Task | None, config: Any) -> bool:
 
 def in_model_order(task: Task, config: Any) -> Task:
     """Recode a task to the model's classes. Its labels are their names, or their numbers."""
-    names = class_names(config)
+    return in_class_order(task, class_names(config))
+
+
+def in_class_order(task: Task, names: tuple[str, ...]) -> Task:
     keys = [group_key(name) for name in task.classes]
     by_name = [group_key(name) for name in names]
     by_number = [str(j) for j in range(len(names))]
