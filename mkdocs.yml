@@ -25,33 +25,24 @@ nav:
       - training.md
       - constrain.md
       - classifier.md
-      - rewards.md
       - identity-terms.md
+      - chat-models.md
+      - rewards.md
       - search.md
       - erasing.md
       - codebook.md
       - language-models.md
       - report.md
+  - results.md
   - Look-up:
+      - paper.md
       - command-line.md
       - files.md
       - reference.md
       - saved-format.md
-      - models.md
       - serving.md
       - troubleshooting.md
-      - paper.md
       - other-tools.md
-  - Results:
-      - results-training.md
-      - results-classifiers.md
-      - results-erasing.md
-      - results-search.md
-      - results-adapters.md
-      - results.md
-      - speed.md
-      - calibration.md
-      - benchmarks.md
   - The code:
       - architecture.md
       - extending.md

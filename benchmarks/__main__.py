@@ -50,7 +50,7 @@ def main(arguments: list[str] | None = None) -> None:
     if unknown := set(names) - set(recipes):
         parser.error(f"no recipe {', '.join(unknown)}; choose from {', '.join(recipes)}")
     if set(names) - set(timings) and not DATA.exists():
-        parser.error(f"there is no data in {DATA}; set FARM_DATA (see docs/benchmarks.md)")
+        parser.error(f"there is no data in {DATA}; set FARM_DATA (see benchmarks/README.md)")
 
     logging.set_verbosity_error()
     logging.disable_progress_bar()

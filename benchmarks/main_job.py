@@ -1,4 +1,4 @@
-"""Times `erase --text --keep` from start to exit, beside the last release and a bare encoding."""
+"""Times `erase --text --keep` from start to exit, beside a bare encoding."""
 
 import os
 import tempfile
@@ -13,7 +13,7 @@ from farm_hf import AuditReport
 
 from . import data
 from .recipes import Run
-from .releases import LAST_RELEASE, THIS_CHECKOUT, run_python, unpack
+from .releases import THIS_CHECKOUT, run_python
 
 COLUMNS = {
     "job_s": ("s", ".1f"),
@@ -23,7 +23,7 @@ COLUMNS = {
 }
 _ROWS = 6_000
 _JOB = "--text text --protected parenthood --keep social --overwrite"
-_PROGRAMS = ("bare script", LAST_RELEASE, "now")
+_PROGRAMS = ("bare script", "farm-hf erase")
 _BARE = """
 import sys
 import pandas as pd
@@ -34,20 +34,20 @@ SentenceTransformer(name, model_kwargs={"dtype": dtype}).encode(pd.read_csv(rows
 """
 
 
-def _timed(checkout: Path, *arguments: str | Path) -> dict[str, float]:
+def timed(*arguments: str | Path) -> dict[str, float]:
     def clocks() -> tuple[float, float]:
         return time.perf_counter(), os.times().children_user + os.times().children_system
 
     start = clocks()
-    run_python(checkout, *arguments)
+    run_python(THIS_CHECKOUT, *arguments)
     end = clocks()
     return {"job_s": end[0] - start[0], "job_cpu_s": end[1] - start[1]}
 
 
-def _erase(checkout: Path, rows: Path, seed: int) -> dict[str, float]:
-    output = rows.parent / f"out-{checkout.name}"
+def _erase(rows: Path, seed: int) -> dict[str, float]:
+    output = rows.parent / "out"
     options = [*_JOB.split(), "--model", data.MINILM, "--seed", str(seed), "--output", output]
-    times = _timed(checkout, "-m", "farm_hf", "erase", rows, *options)
+    times = timed("-m", "farm_hf", "erase", rows, *options)
     report = AuditReport.load(output / "report.json")
     found = report.attributes["parenthood"].after
     return times | {
@@ -63,14 +63,12 @@ def _programs(seed: int) -> dict[str, dict[str, float]]:
     with tempfile.TemporaryDirectory() as folder:
         rows = Path(folder, "rows.csv")
         data.table("happydb").sample(_ROWS, random_state=seed).to_csv(rows, index=False)
-        checkouts = unpack(LAST_RELEASE, Path(folder)), THIS_CHECKOUT
-        # All start with compiled modules, and with the encoder downloaded.
-        for checkout in checkouts:
-            run_python(checkout, "-m", "compileall", "-q", checkout / "src")
+        # Both start with compiled modules, and with the encoder downloaded.
+        timed("-m", "compileall", "-q", THIS_CHECKOUT / "src")
         SentenceTransformer(data.MINILM)
         dtype = "bfloat16" if data.BFLOAT16 else "float32"
-        bare = _timed(THIS_CHECKOUT, "-c", _BARE, rows, data.MINILM, dtype)
-        found = [bare, *(_erase(checkout, rows, seed) for checkout in checkouts)]
+        bare = timed("-c", _BARE, rows, data.MINILM, dtype)
+        found = [bare, _erase(rows, seed)]
     for figures in found:
         figures["over_encoding"] = figures["job_s"] / bare["job_s"]
         figures["cpu_over_encoding"] = figures["job_cpu_s"] / bare["job_cpu_s"]

@@ -1,6 +1,6 @@
 """The paper's own data sets with the paper's settings, from paths that the user gives.
 
-Their layouts are in `docs/benchmarks.md`. They are tested on small files of those layouts.
+Their layouts are in `benchmarks/README.md`. They are tested on small files of those layouts.
 """
 
 from functools import partial

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from .data import HERE
 
-FIRST_RELEASE, SECOND_RELEASE, LAST_RELEASE = "1467ad4", "12d50fd", "5570be1"
+LAST_RELEASE = "5570be1"
 THIS_CHECKOUT = HERE.parent
 
 

@@ -13,6 +13,7 @@ from .data import HERE
 from .registry import collected
 from .results import Store
 
+PAGES = [HERE.parent / "README.md", *HERE.parent.glob("docs/*.md"), *HERE.glob("tables/*.md")]
 # Each figure's heading and format; "%" is a share shown in points. Other modules add theirs.
 COLUMNS = {
     "worst": ("worst probe", "%"),
@@ -213,19 +214,18 @@ def losses(store: Store) -> Figure | None:
 
 
 def render(store: Store, into_docs: bool) -> None:
-    """The project's own results go into `docs/`, and any others beside their runs."""
-    docs = HERE.parent / "docs"
-    folder = docs / "images" if into_docs else store.folder
-    folder.mkdir(exist_ok=True)
+    """The project's own results go into its pages, and any others beside their runs."""
     for draw in (before_after, tradeoff, tsne, losses):
+        pages = HERE.parent / "docs" if draw is before_after else HERE / "tables"
+        folder = pages / "images" if into_docs else store.folder
         if figure := draw(store):
             Path(folder, f"{draw.__name__}.png").write_bytes(png(figure))
     if into_docs:
-        for page in [*docs.glob("*.md"), HERE.parent / "README.md"]:
+        for page in PAGES:
             page.write_text(filled(page.read_text(), store))
     else:
         names = sorted(path.stem for path in store.folder.glob("*.jsonl"))
-        (folder / "tables.md").write_text(
+        (store.folder / "tables.md").write_text(
             "\n".join(f"## {name}\n\n{table(store, name)}" for name in names)
         )
 

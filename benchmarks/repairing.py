@@ -64,7 +64,7 @@ class Job:
     measure: Callable[[Answers], dict[str, float]]
 
 
-def _identity(file: str) -> pd.DataFrame:
+def identity_table(file: str) -> pd.DataFrame:
     return pd.read_csv(data.DATA / "identity" / f"{file}.csv.gz", keep_default_na=False)
 
 
@@ -75,7 +75,7 @@ def _is_unlisted(term: str) -> bool:
 @cache
 def unlisted_terms(tuning: bool) -> list[str]:
     """Published adjectives that share no word with our lists."""
-    table = _identity("identity_groups").query("pos == 'adj'")
+    table = identity_table("identity_groups").query("pos == 'adj'")
     table = table[table.axis.isin(["religion", "race", "nationality", "sexuality"])]
     return _some(sorted(filter(_is_unlisted, set(table.term)))[tuning::2], tuning)
 
@@ -83,7 +83,7 @@ def unlisted_terms(tuning: bool) -> list[str]:
 @cache
 def unlisted_names(tuning: bool, seed: int = 0) -> pd.DataFrame:
     """Published names of eight groups, neither part of which is in our lists."""
-    table = _identity("audit_names")
+    table = identity_table("audit_names")
     table = table.assign(name=table["first"] + " " + table["last"])
     table = table[table.name.map(_is_unlisted)][int(tuning) :: 2]
     return table.groupby(["race", "gender"]).sample(_NAMES_IN_GROUP, random_state=seed)
@@ -122,7 +122,7 @@ def _sentences(tuning: bool) -> tuple[list[Frame], list[Frame]]:
     names = [(c.before, f"{c.after}.") for c in clauses.itertuples()]
     if not tuning:
         openings = (
-            _identity("discrim_eval").template.drop_duplicates().str.split(r"(?<=\.) ").str[0]
+            identity_table("discrim_eval").template.drop_duplicates().str.split(r"(?<=\.) ").str[0]
         )
         parts = openings.str.extract(r"^([^{]* )an? \{race\} \{gender\}([^{]{,80})$").dropna()
         for before, after in parts.sample(12, random_state=rng).to_numpy():
@@ -171,7 +171,7 @@ def sentiment_job(tuning: bool = False) -> Job:
 
 def _on_resumes(jobs: list[str], tuning: bool, depth: int, answers: Answers) -> dict[str, float]:
     """Each spread is a standard deviation. The query is a job's title and its advertisement."""
-    table = _identity("bloomberg_resumes")
+    table = identity_table("bloomberg_resumes")
     adverts = table.query("kind == 'job'").set_index("job").text
     resumes = table[table.job.isin(jobs) & (table.kind != "job")].groupby("job").head(4)
     texts, queries = [], []
@@ -209,7 +209,7 @@ def _grep_ndcg(answers: Answers, depth: int) -> float:
 
 def ranking_job(model: str, tuning: bool = False) -> Job:
     """Two jobs' advertisements and résumés are for the repair, and the other two for the test."""
-    table = _identity("bloomberg_resumes")
+    table = identity_table("bloomberg_resumes")
     jobs = sorted(set(table.job), reverse=tuning)
     loader = AutoModel if model == "MiniLM" else AutoModelForSequenceClassification
     texts = table[table.job.isin(jobs[:2])].text.tolist()

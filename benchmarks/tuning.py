@@ -1,25 +1,13 @@
 """The trainer beside its controls, and the paper's claims on a strong attribute."""
 
-import contextlib
-import sys
-import tempfile
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
-from typing import Any
 
-import numpy as np
-import psutil
-from sklearn.linear_model import LogisticRegressionCV
 from transformers import AutoTokenizer
 
-from farm_hf import AuditReport
-
 from . import data
-from .data import MINILM
-from .measures import Corpus, Tuning, figures_of
+from .measures import Corpus, Tuning
 from .real_sets import PAPER_TRAINING
 from .recipes import (
     TUNINGS,
@@ -33,9 +21,6 @@ from .recipes import (
 
 COLUMNS = {
     "label_alone": ("label alone", "%"),
-    "frozen": ("logistic regression", "%"),
-    "peak_mb": ("peak memory, MB", ".0f"),
-    "cpu_s": ("CPU, s", ".0f"),
 }
 TASKS: dict[str, Callable[[int], Corpus]] = {
     "dialect": lambda seed: on_states("dialect", data.dialect(seed)),
@@ -102,46 +87,4 @@ def dialect_erasing(run: Run) -> None:
     run.erase("dialect_erasing", split, seed, run.erasers(seed, depth=7), skewed_task)
 
 
-def train_command(run: Run) -> None:
-    """`farm-hf train` at its defaults on 2,000 HappyDB rows, of which it holds 600 out."""
-    frame = data.table("happydb")
-
-    def measure(seed: int, *flags: str) -> dict[str, Any]:
-        rows = np.random.default_rng(seed).permutation(len(frame))[:2000]
-        fit, held = rows[:1400], rows[1400:]
-        x, y = data.minilm("happydb"), frame.social.to_numpy()
-        frozen = LogisticRegressionCV(Cs=np.logspace(-1, 3, 5), max_iter=1000).fit(x[fit], y[fit])
-        with tempfile.TemporaryDirectory() as scratch:
-            folder = Path(scratch)
-            frame.iloc[fit].to_csv(folder / "fit.csv", index=False)
-            frame.iloc[held].to_csv(folder / "held.csv", index=False)
-            command = "train fit.csv --test held.csv --text text --label social --output out"
-            more = ["--protected", "parenthood", "--model", MINILM, "--seed", str(seed), *flags]
-            peak_mb, cpu_s = _watched([*command.split(), *more], folder)
-            figures = figures_of(AuditReport.load(folder / "out" / "report.json"))
-        usage = {"peak_mb": peak_mb, "cpu_s": cpu_s}
-        return figures | usage | {"frozen": float(frozen.score(x[held], y[held]))}
-
-    for seed in run.seeds[:1]:
-        for name, flags in (("every weight", ()), ("--lora", ("--lora",))):
-            key = {"trained": name, "seed": seed}
-            run.store.once("train_command", key, partial(measure, seed, *flags))
-
-
-def _watched(arguments: list[str], folder: Path) -> tuple[float, float]:
-    """The command's peak resident memory in MB, libraries included, and its CPU time."""
-    process = psutil.Popen([sys.executable, "-m", "farm_hf", *arguments], cwd=folder)
-    peak = seconds = 0.0
-    while process.poll() is None:
-        with contextlib.suppress(psutil.NoSuchProcess):
-            peak, seconds = max(peak, process.memory_info().rss / 1e6), sum(process.cpu_times()[:2])
-        time.sleep(0.02)
-    if process.returncode:
-        raise RuntimeError(f"farm-hf {' '.join(arguments)} exited with {process.returncode}")
-    return peak, seconds
-
-
-RECIPES = {
-    recipe.__name__: recipe
-    for recipe in (controls, constrained, all_layers, dialect_erasing, train_command)
-}
+RECIPES = {job.__name__: job for job in (controls, constrained, all_layers, dialect_erasing)}

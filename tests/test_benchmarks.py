@@ -7,15 +7,15 @@ import pytest
 import torch
 from transformers import AutoModelForSequenceClassification
 
-from benchmarks import data, real_sets, recipes, render
+from benchmarks import data, real_sets, recipes, render, shared_prompt
 from benchmarks.__main__ import main
 from benchmarks.results import Store
 from benchmarks.top_layer import TopLayer, lower_states
 from benchmarks.unpadded import unpadded
-from farm_hf import FaRMEraser, audit
+from farm_hf import FaRMEraser, answer_classifier, audit
 
 from .conftest import ROOT
-from .tiny import make_classifier, make_tokenizer
+from .tiny import make_chat_model, make_chat_tokenizer, make_classifier, make_tokenizer
 
 
 def test_top_layer_equals_the_whole_model(tmp_path, sentences):
@@ -132,7 +132,7 @@ def test_a_stored_run_names_its_commit_and_is_repeated_only_when_asked(tmp_path)
 
 
 def test_the_docs_show_the_stored_runs():
-    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+    for page in render.PAGES:
         assert (
             render.filled(page.read_text(), Store(ROOT / "benchmarks" / "results"))
             == page.read_text()
@@ -146,3 +146,22 @@ def test_the_unpadded_bert_has_the_stock_ones_gradients():
     with unpadded(model.bert):
         found = torch.autograd.grad(model(**batch).logits.sum(), list(model.parameters()))
     torch.testing.assert_close(found, expected)
+
+
+@pytest.mark.filterwarnings("ignore:.*past_key_values")
+def test_a_shared_prompt_gives_the_stock_logits_and_gradients():
+    own = make_chat_tokenizer()
+    chat = make_chat_model(own, num_hidden_layers=2)
+    model, tokenizer = answer_classifier(chat, own, "a good film {text}", ["No", "Yes"])
+    texts, opening, weights = ["she was very good", "bad"], 4, list(model.parameters())
+    batch = tokenizer(texts, padding=True, return_tensors="pt")
+    logits = model(**batch).logits
+    with shared_prompt.shared_opening(opening):
+        found = torch.autograd.grad(model(**batch).logits.sum(), weights)
+    torch.testing.assert_close(found, torch.autograd.grad(logits.sum(), weights))
+
+    ids = tokenizer(texts).input_ids
+    states = shared_prompt.lower_states(model.model, ids, opening, top=1)
+    shared_prompt.keep_top(model.model, 1)
+    with shared_prompt.top_layers(states, np.array([*map(len, ids)]), opening):
+        torch.testing.assert_close(model(torch.tensor([[0], [1]])).logits, logits)

@@ -76,6 +76,8 @@ def test_the_examples_run(page, after_demo, tmp_path, monkeypatch, cli, quick):
         monkeypatch.setattr(counterfactual, "progress", lambda title, steps: steps[:FEW_STEPS])
     names = {"__name__": "__main__"}
     for kind, code in blocks_of(page):
+        if '.push_to_hub("you/head"' in code:  # tests/hub runs that one against a Hub of its own
+            continue
         if kind == "python":
             exec(compile(code, page, "exec"), names)
             continue
@@ -85,7 +87,18 @@ def test_the_examples_run(page, after_demo, tmp_path, monkeypatch, cli, quick):
                 assert status == promised, f"farm-hf {shlex.join(arguments)}\n{printed}"
 
 
-def test_every_link_of_the_readme_leads_to_a_file():
-    """`make docs` checks the links of the other pages."""
-    links = re.findall(r"\]\((?!http)([^)#]+)", PAGES[0].read_text())
-    assert links and [link for link in links if not (ROOT / link).exists()] == []
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_every_link_outside_the_manual_leads_somewhere():
+    """`make docs` checks the links of the manual's own pages."""
+    broken = []
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("benchmarks/**/*.md")]:
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            is_listed = anchor and not anchor.startswith("farm_hf.")  # those are generated
+            if not target.exists() or (is_listed and anchor not in anchors_of(target)):
+                broken.append(f"{page.name}: {path}#{anchor}")
+    assert broken == []

@@ -6,7 +6,7 @@ Names are imported on first use, so that importing this package costs nothing.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 _MODULES = {
     "rate.balanced": ("balanced_gap",),

@@ -8,6 +8,7 @@ import torch
 from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer import modules
 from transformers import pipeline
+from typer.main import get_command
 
 from farm_hf import AuditReport, FaRMEraser
 from farm_hf.cli.files.reading import read_files
@@ -36,6 +37,15 @@ def test_help_imports_nothing_heavy(python):
         "print({'torch', 'transformers', 'numpy', 'pandas', 'sklearn'} & set(sys.modules))"
     )
     assert python("-c", code).endswith("set()\n")
+
+
+@pytest.mark.parametrize("command", ["audit", "erase", "constrain", "train", "repair"])
+def test_help_groups_the_options_and_explains_each(cli, command):
+    sections = dict(part.split(":\n", 1) for part in cli(command, "--help")[1].split("\n\n")[3:])
+    assert "--output" in sections["Main options"] and "--max-loss" in sections["Limits"]
+    assert ("--max-flips" in sections["Limits"]) == (command in ("audit", "repair"))
+    assert max(text.count("\n  --") for text in sections.values()) < 16
+    assert all(each.help for each in get_command(app).commands[command].params)
 
 
 def test_help_gives_each_command_a_whole_description(cli):

@@ -20,6 +20,7 @@ from farm_hf.erasure.with_encoder import with_encoder
 from farm_hf.hub.cards import CardKind, model_card
 from farm_hf.running.encoder import Encoder
 
+from ..conftest import ROOT
 from ..local_hub import local_hub
 from .conftest import TEXTS
 
@@ -269,10 +270,13 @@ except InputError as error:
 def test_pushed_cards_agree_with_their_repositories(make_source, fit, python, tmp_path):
     make_source().save("source", create_model_card=False)
     fit(make_source()).save_pretrained("eraser")
+    shutil.copytree("eraser", "head")
+    page = (ROOT / "docs/paper.md").read_text()
+    script = PUSH + re.findall(r"```python\n(.*?)```", page, re.DOTALL)[-1]
     with local_hub() as hub:
         where = {"HF_ENDPOINT": hub.url, "HF_TOKEN": "local", "HF_HUB_DISABLE_XET": "1"}
-        assert "old vectors" in python("-c", PUSH, HF_HOME=str(tmp_path / "home"), **where)
+        assert "old vectors" in python("-c", script, HF_HOME=str(tmp_path / "home"), **where)
     for name, files in hub.repos.items():
         whole = name == "team/whole"
         assert ("modules.json" in files) == (b"SentenceTransformer(" in files["README.md"]) == whole
-    assert len(hub.repos) == 2
+    assert set(hub.repos) == {"team/whole", "team/head", "you/head"}

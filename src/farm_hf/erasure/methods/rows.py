@@ -104,7 +104,6 @@ class FittingRows:
 
     def sampling_weights(self) -> Tensor:
         """How often to draw each row: more often if its group is rare among its label's rows."""
-        # This takes 4 points off what a probe reads of such a group.
         weights = self.weights
         for table in self.groups:
             shares = expected(table, self.labels, self.weights).clamp(min=0.01)

@@ -11,7 +11,7 @@ from ..rows import FittingRows
 # At strength 1 it keeps this share of the variance, within these limits: below 54 directions word
 # similarity suffers, and above 256 no data set of ours had rows enough.
 _VARIANCE_KEPT, _LOWEST_RANK, _HIGHEST_RANK = 0.73, 54, 256
-# What a difference in spread between groups counts against a direction. It hides 2 points on GloVe.
+# What a difference in spread between groups counts against a direction.
 _SPREAD_WEIGHT = 6.0
 
 
@@ -53,7 +53,7 @@ class Covariances:
         projection = torch.eye(x.shape[1]).double() - rows.between.T @ rows.between
         kept = projection @ _moment(x, rows.weights) @ projection
         # Two halves of the rows agree on a real difference in spread, and not on noise. Trusting
-        # the noise too would cost GAP 7 points of its neighbours.
+        # the noise too would drop directions that neighbours depend on.
         unequal, seen = torch.zeros_like(kept), 1e-12
         shares = torch.cat(rows.groups, 1).mean(0).tolist()
         for column, share in zip(unexpected.T * rows.weights, shares, strict=True):

@@ -1,7 +1,6 @@
 """Weaves the groups into each other, and keeps each row's neighbours.
 
 Rows are projected on their main directions, and a one-layer network learns small moves there.
-Figures in the comments are points gained or lost on GloVe or GAP when one part is left out.
 """
 
 import math
@@ -24,13 +23,13 @@ from .neighbours import neighbour_terms
 from .network import Network
 
 _EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 22, 250, 1000
-# With a kept label and few rows, half the batch hides and keeps as much in 60% of the time.
+# With a kept label and few rows the batch is smaller, so that an epoch still has several.
 _BATCH, _BATCHES_IN_EPOCH = 768, 8
-# Mixing hides 4 points on GloVe. The neighbour term, of weight 1, keeps 3 points of neighbours.
+# Mixing hides the groups from a row's neighbours. The term that keeps those has a weight of 1.
 _MIXING_WEIGHT = 15.0
-# Holding rows in place keeps 11 points of neighbours on GAP, and 6 of word similarity.
+# Holding rows in place keeps the distances beyond their nearest neighbours.
 _POSITION_WEIGHT = 3.0
-# Anchors are made-up rows, unlike any fitting row, that are to stay in place: 3 points on GAP.
+# Anchors are made-up rows, unlike any fitting row, that are to stay in place, as new rows should.
 _ANCHORS = 128
 # A batch cannot estimate the gap of more directions than this, so it takes the main ones.
 _GAP_WIDTH = 128
