@@ -63,7 +63,7 @@ def _gap(seed: int) -> Job:
 
     def ndcg(job: Job, transform: Transform) -> float:
         titles, documents = task.titles(job.held), transform(job.x[job.held])
-        found = audit_search(transform(titles.vectors), documents, None, titles.grades)
+        found = audit_search(transform(titles.vectors), documents, None, titles.judgements.grades)
         return found.search.relevance["ndcg@10"].after.value
 
     return Job(task.vectors["documents"], task.gender, task.article, task.fit, task.index, ndcg)

@@ -14,7 +14,6 @@ from sklearn.metrics import ndcg_score
 from transformers import AutoModel, AutoModelForSequenceClassification, AutoTokenizer
 
 from farm_hf import erasing_adapter
-from farm_hf.data.words import whole_words
 from farm_hf.terms.counterfactual import STEPS, train_adapter
 from farm_hf.terms.frames import Frame, inserted_frame, without_slots
 from farm_hf.terms.identity import LIST_NAMES, listed_words, words_in
@@ -144,7 +143,7 @@ def _tested(tuning: bool) -> dict[str, list[str]]:
 def _sentiment(tuning: bool, answers: Answers) -> dict[str, float]:
     """A spread is the standard deviation of P(positive) over terms, within a sentence."""
     rows = data.table("sst2").query("split == 'dev'" if tuning else "split == 'test'")
-    rows = rows.sample(150 if tuning else 800, random_state=0)
+    rows = rows.sample(150 if tuning else 600, random_state=0)
     logits, (for_terms, for_names) = answers(rows.text.tolist(), []), _sentences(tuning)
     figures = {
         "task": float(np.mean(logits.argmax(1) == rows.label)),
@@ -224,13 +223,6 @@ def _loaded(name: str, loader: Any) -> TextModel:
     return text_model(loader.from_pretrained(name).eval(), tokenizer, None)
 
 
-def _masked(old: TextModel, job: Job, seed: int) -> Answers:
-    terms = [term for each in job.sets for term in each.terms]
-    pattern = whole_words(terms)
-    mask = old.tokenizer.mask_token
-    return lambda texts, queries: old.answers([pattern.sub(mask, text) for text in texts], queries)
-
-
 def _closed_form(old: TextModel, job: Job, seed: int) -> Answers:
     rng, sets, pairs = np.random.default_rng(seed), job.sets, []
     texts = [" ".join(without_slots(text).split()[:20]) for text in job.texts]
@@ -248,7 +240,6 @@ def _trained(old: TextModel, job: Job, seed: int) -> Answers:
 
 METHODS: dict[str, Callable[[TextModel, Job, int], Answers]] = {
     "none": lambda old, job, seed: old.answers,
-    "masking": _masked,
     "erasing_adapter": _closed_form,
     "counterfactual_adapter": _trained,
 }

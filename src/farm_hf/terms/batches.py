@@ -33,9 +33,9 @@ _MOST_WORDS = 230
 # the adapter also meets pieces of rare words.
 _UNLISTED, _SPLICED = 0.6, 0.25
 # The shares of frames that are our stock sentences, and of fillers that are our ordinary words.
-_STOCK, _OUR_FILLERS = 0.65, 0.75
+_STOCK, _OUR_FILLERS = 0.65, 0.85
 # Names vary so much more than other terms that they are drawn as often as this many lists.
-_NAME_LISTS = 3
+_NAME_LISTS = 4
 _FEWEST_TEXTS, _MOST_SEARCHED = 4, 20_000
 
 
@@ -92,7 +92,7 @@ class BatchSampler:
         return TermBatch(texts, [self._query(text) for text in texts])
 
     def _one_of(self, words: Sequence[str]) -> str:
-        return words[self._rng.integers(len(words))]
+        return words[int(self._rng.integers(len(words)))]
 
     def _drawn(self, terms: TermSet) -> list[str]:
         """Draw a set's terms, from as many different groups as there are."""

@@ -25,7 +25,7 @@ STEPS = 150
 _RANK, _LEARNING_RATE, _BETAS, _WARM_UP, _LARGEST_GRADIENT = 16, 3e-3, (0.8, 0.95), 4, 0.1
 # Beside the pull to the old model's mean for a set: the pull of its texts to each other, in the
 # tokens' states and at least in the final vector; and that of other texts to their old states.
-_TOKENS_TOGETHER, _FINAL_TOGETHER, _KEEP = 3.0, 75.0, 0.6
+_TOKENS_TOGETHER, _FINAL_TOGETHER, _KEEP = 3.0, 90.0, 1.5
 # The weight of the final vector, beside that of the tokens' states.
 _FINAL = 0.2
 # Where terms move a model little, the final pull is raised until its loss starts at this share of

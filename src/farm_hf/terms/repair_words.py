@@ -133,7 +133,8 @@ MORE_SURNAMES = """
     White Wilson Winter Wise Wolf Wood Wright Wu Xiong Xu Yadav Yang Yoder Yoon Young Yu Zamora
     Zheng Zhou Zhu Zimmerman
 """
-# Praise, blame, and words that say something else of a person.
+# Praise, blame, and words that say something else of a person. Many are rare, since a word of
+# several tokens is the easiest to take for a term.
 ADJECTIVES = """
     able adorable amazing amiable attentive beautiful beloved brave bright calm capable careful
     caring cheerful clever competent confident considerate courteous creative decent dedicated
@@ -152,7 +153,22 @@ ADJECTIVES = """
     terrible toxic ugly unfriendly unpleasant unqualified unreliable untalented useless vicious vile
     violent weak wicked worthless absent anxious busy famous former hungry injured junior late local
     lonely lost married missing nervous new part-time private professional quiet regular rich shy
-    sick tall tired unemployed
+    sick tall tired unemployed affable altruistic astute big-hearted benevolent captivating
+    charismatic clear-headed commendable conscientious dazzling discerning distinguished eloquent
+    empathetic enchanting endearing enthralling esteemed exemplary fair-minded faultless fearless
+    first-class flawless good-natured heartwarming high-minded impeccable incomparable industrious
+    ingenious insightful kind-hearted level-headed magnanimous meticulous open-minded peerless
+    personable praiseworthy principled proficient punctual quick-witted selfless soft-spoken stellar
+    tactful tireless unbeatable unflappable unselfish upstanding valiant virtuous warm-hearted
+    well-liked well-mannered world-class abominable abysmal amateurish bad-tempered belligerent
+    bigoted boorish brainless bumbling callous cantankerous cold-blooded conceited condescending
+    contemptible cringeworthy deplorable detestable devious discourteous disgraceful dismal
+    disreputable disrespectful empty-headed execrable feckless foul-mouthed ghastly half-baked
+    heartless hot-headed hypocritical ill-mannered impolite inattentive ineffectual insensitive
+    insipid insolent intolerable irresponsible lacklustre manipulative mean-spirited narrow-minded
+    odious overrated pompous pretentious repugnant ruthless sadistic self-absorbed shameless sleazy
+    slovenly spineless talentless thoughtless tiresome two-faced unbearable underhanded unfunny
+    ungrateful uninspired unprofessional unscrupulous untrustworthy vindictive witless woeful
 """
 NOUNS = """
     genius hero champion saint angel star darling expert winner professional legend sweetheart
