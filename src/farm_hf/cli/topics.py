@@ -7,6 +7,7 @@ from typer.core import TyperCommand
 _OWN = "Main options"
 # An option that is in no topic is one of the command's own, which come first.
 _TOPICS = {
+    "Fine-tuning": "farm_lambda narrow learning_rate batch_size accumulation max_length",
     "Columns": "text vector label protected continuous weight keep twin",
     "Predictions": "prediction baseline_prediction threshold positive regression",
     "Groups": "unknown group_separator share_threshold min_group",
