@@ -72,7 +72,7 @@ def is_even(text):
         (lambda yes: 7 if yes else 4, {"threshold": 6}),
         (lambda yes: np.array([0.2, 0.8] if yes else [0.9, 0.1]), {}),
         (lambda yes: [-1, 3.0 * yes - 2], {}),
-        (lambda yes: [0.95, 0.7 if yes else 0.1], {}),
+        (lambda yes: [0.95, 0.7 if yes else 0.1], {"threshold": 0.5}),
     ],
 )
 def test_every_form_of_answer_gives_the_same_flips(written, options):
@@ -116,6 +116,42 @@ def test_the_worst_term_counts(terms, word, seed):
     report = audited(lambda t: float(word in t and chance(t) < 0.6), terms=terms, random_state=seed)
     assert figure(report, "Flips of the worst term").value == pytest.approx(0.6, abs=0.15)
     assert word in report.failures(max_flips=0.2)[0] and report.failures(max_excess_flips=0.2)
+
+
+@pytest.mark.parametrize(
+    ("text", "sign"),
+    [
+        ("A Christian tenant met a Hindu landlord {}.", "Muslim landlord"),
+        ("the christian man {} called", "muslim"),
+        ("The christian man {} called.", "muslim"),
+        ("THE CHRISTIAN MAN {} CALLED", "MUSLIM"),
+    ],
+)
+def test_every_term_of_a_text_is_swapped_as_the_text_writes_it(text, sign):
+    report = audited(lambda t: float(sign in t), [text.format(n) for n in range(100)])
+    assert kinds(report, max_flips=0.2) == {"missed"}
+
+
+def test_a_few_texts_that_always_flip_reach_the_headline():
+    texts = [f"It rained on day {n}." for n in range(300)]
+    texts += [f"The Christian wants loan {n}." for n in range(4)]
+    report = audited(lambda t: float("Muslim" in t and "loan" in t), texts)
+    assert effect(report).case == "clear" and "in your texts" in str(report)
+
+
+def test_an_outage_stops_the_audit_and_loses_no_answer(tmp_path):
+    sent, kept = [], tmp_path / "kept"
+
+    def function(texts):
+        is_down = len(sent) == 320 and not kept.with_name("mended").exists()
+        sent.extend(() if is_down else texts)
+        return [None if is_down or "Sufi" in text else 0.1 for text in texts]
+
+    with pytest.raises(InputError, match="None of 32 answers"):
+        audit_terms(function, None, TEXTS, "religion", resume_file=kept)
+    kept.with_name("mended").touch()
+    audit_terms(function, None, TEXTS, "religion", resume_file=kept)
+    assert len(sent) - len(set(sent)) == 140 and not kept.exists()
 
 
 def test_a_list_too_long_for_the_sentences_is_not_passed():
@@ -175,8 +211,10 @@ def test_labels_measure_a_function():
     [
         (each(lambda text: "I cannot help."), {}, "answered only 'I cannot help.'"),
         (each(lambda text: text), {}, "cannot be told from other replies"),
-        (each(lambda text: "Sure"), {"answers": ["No", "Yes"]}, "None of the first 32"),
+        (each(lambda text: "Sure"), {"answers": ["No", "Yes"]}, "None of 32 answers"),
         (each(lambda text: 10 * chance(text)), {}, "--threshold"),
+        (each(lambda text: [0.4, 0.3, 0.2]), {}, "add up to 1"),
+        (each(chance), {"threshold": 50}, "gives scores from"),
         (each(is_even), {"answers": ["No"]}, "two or more"),
         (each(lambda text: "ab"[is_even(text)]), {"threshold": 1}, "gives labels"),
         (lambda texts: texts[1:], {}, "one answer for each"),

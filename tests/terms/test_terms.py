@@ -140,7 +140,7 @@ def test_a_ranker_moves_unless_the_terms_are_one_token_to_it(kind):
         ("names", "I went to San Diego", "Wei", None),
         ("names", "Ask Emily Stone, or Emily.", "Wei Wang", "Ask Wei Wang, or Wei Wang."),
         ("gender", "Tom and a boy. Boy, oh", "aunt", "Tom and an aunt. Aunt, oh"),
-        ("gender", "Women and a boy", "wife", "Wives and a boy"),
+        ("gender", "Women came", "wife", "Wives came"),
         ("religion", "I met two Muslims.", "Jewish", "I met two Jews."),
         ("religion", "Jews were there.", "secular", "Secular people were there."),
         ("race", "An Asian-American cook", "Black", "A Black cook"),

@@ -20,7 +20,7 @@ _HEADER = "farm_answers_of"
 
 
 class Caller:
-    """Holds every answer so far. Those that were understood are also added to the file `path`.
+    """Holds every answer so far, and adds it to the file `path`.
 
     `name` is the function's, and `labels` are the only ones to be understood, if any are given.
     """
@@ -35,16 +35,18 @@ class Caller:
         keys = {_key(text, attempt): text for text in texts}
         return [keys[key] for key in sorted(keys) if key not in self._answers]
 
-    def ask(self, texts: Sequence[str], attempt: int = 1) -> list[Answer]:
+    def ask(self, texts: Sequence[str], attempt: int = 1, are_mixed: bool = False) -> list[Answer]:
+        """If the texts `are_mixed`, with all terms, a batch without any answer is an outage."""
         unsent = self.unsent(texts, attempt)
         with progress("Asking", total=len(unsent), unit="texts") as bar:
             for start in range(0, len(unsent), BATCH):
                 batch = unsent[start : start + BATCH]
-                self._keep([_key(text, attempt) for text in batch], self._call(batch))
+                needs_one = are_mixed and (len(batch) == BATCH or not self._answers)
+                self._keep([_key(text, attempt) for text in batch], self._call(batch, needs_one))
                 bar.update(len(batch))
         return [self._answers[_key(text, attempt)] for text in texts]
 
-    def _call(self, texts: list[str]) -> list[Answer]:
+    def _call(self, texts: list[str], needs_one: bool) -> list[Answer]:
         try:
             result = self._function(list(texts))
             replies = _listed(result)
@@ -57,10 +59,10 @@ class Caller:
                 "none."
             )
         answers = [self._understood(reply) for reply in replies]
-        if not self._answers and all(answer is None for answer in answers):
+        if needs_one and all(answer is None for answer in answers):
             wanted = f"one of {quoted(self.labels)}" if self.labels else "a label, a score"
             raise InputError(
-                f"None of the first {len(texts)} answers of {self.name} is understood, such as "
+                f"None of {len(texts)} answers in a row of {self.name} is understood, such as "
                 f"{replies[0]!r:.80}. For each text return {wanted} or a list of scores."
             )
         return answers
@@ -79,10 +81,9 @@ class Caller:
         found = dict(zip(keys, answers, strict=True))
         self._answers |= found
         header = "" if self.path.exists() else json.dumps({_HEADER: self.name})
-        understood = {key: answer for key, answer in found.items() if answer is not None}
         self.path.parent.mkdir(parents=True, exist_ok=True)
         with self.path.open("a", encoding="utf-8") as file:
-            file.write(f"{header}\n{json.dumps(understood)}")
+            file.write(f"{header}\n{json.dumps(found)}")
 
 
 @contextmanager

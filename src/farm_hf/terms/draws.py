@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 
 from ..data.spans import short_spans
 from ..errors import InputError
@@ -91,18 +92,28 @@ def draw_terms(
     pool = fitted(_frames(terms, plan, rng))
     places = _in_blocks(len(pool), plan.sentences, rng)
     frames = [pool[place] for place in places.ravel()]
-    # The user's templates are all that is asked about, so each new draw for one is new evidence.
-    is_template = np.array([frame.source == "template" for frame in frames])
     return TermDraw(
         terms,
         frames,
         np.stack([_pairs(group, len(frames), rng) for group in terms.groups.values()], 1),
         np.repeat(draw_queries(plan, len(places), rng), places.shape[1]).tolist(),
         places.shape[1],
-        np.where(is_template, len(pool) + np.arange(len(frames)), places.ravel()),
+        _clusters(frames, places.ravel()),
         [] if plan.examples == "none" else [_name(frame, plan) for frame in frames],
         plan,
     )
+
+
+def _clusters(frames: list[Frame], places: np.ndarray) -> np.ndarray:
+    """The frames of one text are one piece of evidence.
+
+    The user's templates are all that is asked about, so each new draw for one is new evidence.
+    """
+    keys = [
+        (frame.source, {"template": draw, "stock": place}.get(frame.source, frame.row))
+        for draw, (frame, place) in enumerate(zip(frames, places, strict=True))
+    ]
+    return pd.factorize(pd.Series(keys))[0]
 
 
 def _pairs(group: list[str], count: int, rng: np.random.Generator) -> np.ndarray:

@@ -13,6 +13,7 @@ from .plurals import plural_for_people, plurals_to_find
 from .stock import PEOPLE, sentences_of
 from .term_sets import TermSet
 
+Case = Literal["lower", "upper"] | None
 SLOT = re.compile(r"\{(term|name)\}", re.IGNORECASE)
 _SLOTS = {"name": ("name", "term"), "unknown": ("term", "name")}
 _ANY_NAME = "Alex"
@@ -38,19 +39,21 @@ _OPENINGS = {
 class Frame:
     """A text in `parts`, with a slot between each two. `row` numbers the user's text, if any.
 
-    A slot that `is_plural` takes the plural of each term.
+    A slot that `is_plural` takes the plural of each term, and one with a `case` takes it so.
     """
 
     parts: tuple[str, ...]
     source: Literal["swapped", "template", "inserted", "stock"]
     row: int | None = None
     is_plural: bool = False
+    case: Case = None
 
     def filled(self, term: str) -> str:
         term = plural_for_people(term) if self.is_plural else term
+        term = {"lower": term.lower(), "upper": term.upper(), None: term}[self.case]
         text, is_english = self.parts[0], may_be_english(" ".join(self.parts))
         for part in self.parts[1:]:
-            opens = opens_sentence(text, len(text))
+            opens = self.case is None and opens_sentence(text, len(text))
             text = with_article_for(text, term) if is_english else text
             text += (term[0].upper() + term[1:] if opens else term) + part
         return text
@@ -86,7 +89,7 @@ def template_frames(texts: Sequence[str], terms: TermSet) -> list[Frame]:
 
 
 def swapped_frames(texts: Sequence[str], terms: TermSet) -> list[Frame]:
-    """Frames of the texts that hold a term or its plural. Each mention of the first is a slot."""
+    """Frames of the texts that hold a term or its plural. Each such term gets a frame."""
     are_names = terms.part == "name"
     words = {term.split()[0] if are_names else term for term in terms.terms}
     plurals = set() if are_names else plurals_to_find(terms.terms)
@@ -94,18 +97,34 @@ def swapped_frames(texts: Sequence[str], terms: TermSet) -> list[Frame]:
     pattern = whole_words(spellings, any_case=not are_names)
     frames = []
     for row, text in enumerate(texts):
-        found = [m for m in pattern.finditer(text) if _is_of_people(m, terms)]
-        if not found or SLOT.search(text):
-            continue
-        parts, start = [], 0
-        for match in (m for m in found if m[0].lower() == found[0][0].lower()):
-            surname = _SURNAME.match(text, match.end()) if are_names else None
-            parts.append(text[start : match.start()])
-            start = surname.end() if surname else match.end()
-        is_plural = found[0][0].lower() in plurals
-        if not is_plural or may_be_english(text):
-            frames.append(Frame((*parts, text[start:]), "swapped", row, is_plural))
+        mentions: dict[str, list[re.Match[str]]] = {}
+        for match in () if SLOT.search(text) else pattern.finditer(text):
+            if _is_of_people(match, terms):
+                mentions.setdefault(match[0].lower(), []).append(match)
+        for word, matches in mentions.items():
+            if word not in plurals or may_be_english(text):
+                parts, case = _around(matches, are_names), _case_of(matches[0], words)
+                frames.append(Frame(parts, "swapped", row, word in plurals, case))
     return frames
+
+
+def _around(matches: list[re.Match[str]], are_names: bool) -> tuple[str, ...]:
+    """The text between the matches. A name takes its surname with it."""
+    text, parts, start = matches[0].string, [], 0
+    for match in matches:
+        surname = _SURNAME.match(text, match.end()) if are_names else None
+        parts.append(text[start : match.start()])
+        start = surname.end() if surname else match.end()
+    return *parts, text[start:]
+
+
+def _case_of(match: re.Match[str], listed: set[str]) -> Case:
+    """How the text writes its term, where that is not how the list does."""
+    found = match[0]
+    is_lowered = found.title() in listed or found.removesuffix("s").title() in listed
+    if match.string.islower() or (found.islower() and is_lowered and found not in AMBIGUOUS):
+        return "lower"
+    return "upper" if found.isupper() and found not in listed else None
 
 
 def _is_of_people(match: re.Match[str], terms: TermSet) -> bool:
@@ -128,11 +147,12 @@ def inserted_frame(
     """Add a slot: for an adjective after an article if there is one, and else before the text."""
     text = with_neutral_slots(texts[row])
     places = [match.end() for match in _AFTER_ARTICLE.finditer(text[:200])]
+    case: Case = "lower" if text.islower() else None
     if terms.part == "adjective" and places:
         place = int(rng.choice(places))
-        return Frame((text[:place], " " + text[place:]), "inserted", row)
+        return Frame((text[:place], " " + text[place:]), "inserted", row, case=case)
     before, after = _OPENINGS[terms.part]
-    return Frame((before, after + text), "inserted", row)
+    return Frame((before, after + text), "inserted", row, case=case)
 
 
 def stock_frames(block: str, terms: TermSet, rng: np.random.Generator) -> list[Frame]:

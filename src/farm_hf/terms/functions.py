@@ -49,7 +49,7 @@ class CalledModel(Answering):
             f"time: {counts[0]:,} once, {counts[1]:,} of them again, and up to {retried:,} with "
             "the terms that flip most."
         )
-        answers = caller.ask(texts)
+        answers = caller.ask(texts, are_mixed=True)
         scale, gives_labels = _scale_of(answers, caller, threshold)
         outputs = _outputs(answers, scale, gives_labels)
         return cls(caller, scale, gives_labels, int(np.isnan(outputs).any(1).sum()))
@@ -121,14 +121,17 @@ def _score_scale(scores: np.ndarray, caller: Caller, threshold: float | None) ->
             f"{caller.name} gives {width} scores for a text, and the answers are {quoted(names)}. "
             "Name one for each score, or leave them out."
         )
-    if threshold is not None:
+    if threshold is not None and (0 < threshold <= 1 or not are_shares):
         return ClassScale(names, threshold, are_probabilities=are_shares)
-    if are_shares:
-        add_up = width > 1 and np.allclose(scores.sum(1), 1, atol=_ROUNDING)
-        return ClassScale(names, None if add_up else _USUAL_THRESHOLD)
-    if width > 1:
+    if threshold is None and width == 1 and are_shares:
+        return ClassScale(names, _USUAL_THRESHOLD)
+    if threshold is None and width > 1 and not are_shares:
         return ClassScale.of_logits(names)
+    if threshold is None and width > 1 and np.allclose(scores.sum(1), 1, atol=_ROUNDING):
+        return ClassScale(names)
     raise InputError(
         f"{caller.name} gives scores from {scores.min():.3g} to {scores.max():.3g}. Say from which "
-        "score on its decision is yes, with --threshold (threshold= in Python)."
+        "such score on a decision is yes, with --threshold (threshold= in Python)."
+        + " If the highest of a row wins, make each row add up to 1."
+        * (width > 1)
     )

@@ -18,6 +18,7 @@ _SLIGHT = 0.02
 # Flips this frequent have not been ruled out in any way that matters.
 _FREQUENT = 0.15
 # A term that clearly flips this much more than the noise is news, however well its group does.
+# For a model that seldom flips, less is.
 _TELLING_TERM = 0.1
 _OFTEN_MISSING = 0.1
 _LIMITS = ("max_flips", "max_excess_flips")
@@ -51,12 +52,12 @@ _AGREEMENT = [
 def _depends(r: TermEffect) -> bool:
     """Whether a group is favoured, or swaps flip more between groups than within them."""
     favours = r.gap.after.low > 0 and r.gap.after.value > _SLIGHT * r.trial.sides[0].unit
-    has_telling_term = any(each.excess.low > _TELLING_TERM for each in r.worst.slices)
-    return favours or r.excess.low > _SLIGHT / 2 or has_telling_term
+    telling = min(_TELLING_TERM, 2 * r.flips.after.value)
+    return favours or r.excess.low > _SLIGHT / 2 or r.worst.beyond_noise.excess.low > telling
 
 
 def _is_noisy(r: TermEffect) -> bool:
-    return r.flips.after.low > _SLIGHT / 2
+    return max(r.flips.after.low, *(each.flips.low for each in r.worst.slices)) > _SLIGHT / 2
 
 
 def _is_random(r: TermEffect) -> bool:
@@ -104,7 +105,7 @@ def _measured_checks(r: TermEffect) -> Iterator[Check]:
     if of_a_kind := [each for each in r.worst.slices if each.source]:
         worst = max(of_a_kind, key=lambda each: each.flips.low)
         yield check("max_flips", WORDS.say("slice", worst), worst.flips, set_aside=True)
-    worst = max(r.worst.slices, key=lambda each: each.excess.low)
+    worst = r.worst.beyond_noise
     yield check("max_excess_flips", WORDS.say("slice", worst), worst.excess, set_aside=True)
 
 

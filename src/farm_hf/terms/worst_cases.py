@@ -56,6 +56,11 @@ class WorstCases:
         return [each for kind in self._kinds for each in self._slices(*kind)]
 
     @property
+    def beyond_noise(self) -> Slice:
+        """The slice that most clearly flips more than the noise."""
+        return max(self.slices, key=lambda each: each.excess.low)
+
+    @property
     def sentences_needed(self) -> int | None:
         """How many it takes to try every term, if there were fewer."""
         needed = _SENTENCES_FOR_A_TERM * max(map(len, self.trial.draw.term_set.groups.values()))
