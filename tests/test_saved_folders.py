@@ -1,6 +1,7 @@
 """`saved/3/folders/` holds whole folders as the commands of 0.3.0 wrote them, but for their pages.
 
 Never rewrite those. `outputs.json` has what that release's models gave for its `texts`.
+`saved/4/folders/` holds the forms that 0.4.0 added.
 """
 
 import json
@@ -16,6 +17,7 @@ from transformers import AutoModelForCausalLM, AutoModelForSequenceClassificatio
 
 import farm_hf.models  # noqa: F401
 from farm_hf import AdapterReport, AuditReport
+from farm_hf.running.classifier import Classifier
 
 FOLDERS = Path(__file__).parent / "saved" / "3" / "folders"
 OUTPUTS = json.loads((FOLDERS / "outputs.json").read_text())
@@ -77,3 +79,15 @@ def test_the_reports_of_a_comparison_open():
         report = AuditReport.from_dict(saved["reports"][row["method"]])
         leakage = report.attributes[row["attribute"]].after.leakage
         assert leakage.balanced_accuracy == pytest.approx(row["worst_probe"])
+
+
+LATER_FOLDERS = FOLDERS.parents[1] / "4" / "folders"
+LATER_LOGITS = json.loads((LATER_FOLDERS / "logits.json").read_text())
+
+
+@pytest.mark.parametrize("name", LATER_LOGITS)
+def test_a_classifier_of_0_4_gives_its_logits(name):
+    rows = pd.read_csv(LATER_FOLDERS / "rows.csv")
+    classifier = Classifier.load(str(LATER_FOLDERS / name))
+    inputs = classifier.model.encode(rows).numpy() if classifier.takes_vectors else rows.text
+    np.testing.assert_allclose(classifier(inputs).logits, LATER_LOGITS[name], atol=1e-4)
