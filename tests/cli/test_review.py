@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -152,3 +153,18 @@ def test_a_result_in_the_reviews_place_is_left_alone(cli):
     assert cli(*["audit", "rows.csv", "--protected", "group", "--output", "new-review"])[0] == 0
     assert cli(*f"{ERASE} new --overwrite".split())[0] == 2
     assert Path("new-review/report.json").exists() and not Path("new").exists()
+
+
+@pytest.mark.parametrize("job", ["erase --method linear", "constrain --vector x0:x3"])
+def test_a_group_of_one_test_row_keeps_the_report_out_of_the_models_folder(cli, job):
+    for name, table in {"fit": people(400, 1), "test": people(400, 2)}.items():
+        table["label"] = (table.x0 > 0).astype(int)
+        table.loc[:0, "group"] = "lonely" if name == "test" else "a"
+        table.to_csv(f"{name}.csv", index=False)
+    command = f"{job} fit.csv --test test.csv --protected group --label label --output model"
+    for again in ([], ["--overwrite"]):
+        status, printed = cli(*command.split(), *again)
+        assert status == 0 and f"Report: {Path('model-review/private_report.html')}" in printed
+    saved = b"".join(path.read_bytes() for path in Path("model").rglob("*.*"))
+    assert b"lonely" not in re.sub(rb"There are fewer than 5 rows .*? left out", b"", saved)
+    assert "lonely" in set(AuditReport.load("model-review/private_report.json").by_group.group)

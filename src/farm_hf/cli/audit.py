@@ -17,6 +17,7 @@ from .options import (
     SearchGroup,
     TermGroup,
 )
+from .requests import TermOptions
 
 
 @grouped()
@@ -53,7 +54,7 @@ def audit(
 
         called = imported(function, "my_model:classify")
         report = audit_function(rows, called, function, chat.answers, how, search, limits, to)
-    elif how.terms or how.templates:
+    elif how != TermOptions():
         from .run.terms import audit_file_terms
 
         model = with_prompt(model, chat, rows.encoding)

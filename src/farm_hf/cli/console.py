@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 
 from typer import Exit, echo
 
+from .files.model_folders import page_of
+
 if TYPE_CHECKING:
     from ..report.report import AuditReport
 
@@ -19,7 +21,7 @@ def show_report(report: "AuditReport", folder: Path) -> None:
     """Print the short verdict, and exit with 1 if the report's limits are not met."""
     for line in str(report).splitlines():
         echo("\n" + textwrap.fill(line, 100, break_on_hyphens=False))
-    echo(f"\nReport: {folder / 'report.html'}")
+    echo(f"\nReport: {page_of(folder)}")
     failures = report.failures(**report.limits)
     for failure in failures[:_MOST_FAILURES]:
         echo(f"Failed: {failure}", err=True)

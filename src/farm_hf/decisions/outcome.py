@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from ..report.disclosure import FEWEST_ROWS
 from ..report.wording import Words
 from .cells import FEWEST_ROWS, NEAR, RuleCells
 from .curve import Curve
@@ -15,7 +16,10 @@ Status = Literal["met", "out of reach", "too few rows", "seen rows"]
 
 @dataclass(frozen=True)
 class Change:
-    """Of a group's `rows`, how many the rule gave the `answer` and how many it took it from."""
+    """Of a group's `rows`, how many the rule gave the `answer` and how many it took it from.
+
+    It is saved with a model, so a group of a few rows has none.
+    """
 
     group: str
     answer: str
@@ -78,7 +82,7 @@ def judge_rule(cells: RuleCells, curve: Curve, target: float) -> Outcome:
     needed = _rows_needed(cells, counted, target) if is_unsure else None
     margin, changes = (
         float(1.96 * errors.max(initial=0)),
-        _changes(cells, chosen.solution.decisions),
+        [each for each in _changes(cells, chosen.solution.decisions) if each.rows >= FEWEST_ROWS],
     )
     outcome = Outcome(status, "", chosen.accuracy, *gaps, margin, needed, changes)
     least_sure = cells.name(int((cells.variances(counted) * cells.is_judged).argmax()))

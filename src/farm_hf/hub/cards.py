@@ -16,6 +16,7 @@ from huggingface_hub.utils import validate_repo_id
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from ..report.disclosure import FEWEST_ROWS, tiny_groups
 from ..report.findings import Finding
 from ..report.page import cannot_show
 from ..report.report import AuditReport
@@ -60,8 +61,11 @@ def quotation(report: AuditReport) -> dict[str, Any]:
     """Return what a card quotes of a report, in JSON types."""
     leakages = filter(None, (each.after.leakage for each in report.attributes.values()))
     probes = dict.fromkeys(name for leakage in leakages for name in leakage.probes)
+    tiny, lines = tiny_groups(report), [report.headline, *report.verdict]
+    shown = [line for line in lines if not any(group in line for group in tiny)]
+    withheld = f"What the audit says of groups of under {FEWEST_ROWS} rows is not quoted here."
     return {
-        "verdict": [report.headline, *report.verdict],
+        "verdict": shown + [withheld] * (shown != lines),
         "rows": report.rows.get("audited"),
         "held_out": report.held_out,
         "probes": [probe_title(name) for name in probes],

@@ -47,6 +47,7 @@ class SwapAccuracy:
     """How often the model prefers the second swapped word that agrees with the text so far."""
 
     share: Paired
+    rows: int
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ def measure_language(scores: LanguageScores, seed: int) -> Iterator[Any]:
     if len(twins := scores.twins):
         yield TwinDivergence(paired(_ratio(twins[..., :2], seed)), len(twins))
     if len(choices := twins[twins[:, 0, 3] > 0, :, 2:]):
-        yield SwapAccuracy(paired(_ratio(choices, seed), most=1))
+        yield SwapAccuracy(paired(_ratio(choices, seed), most=1), len(choices))
     odds = [_odds(words, scores, seed) for words in scores.odds]
     yield from odds
     rows = {"texts": len(scores.texts), "twins": len(twins), "prompts": len(scores.prompts)}

@@ -1,6 +1,7 @@
 """The rules that grade an erasing adapter's results. `words.jinja` has their sentences."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from ..auditing.estimates import Sample
@@ -16,7 +17,11 @@ _FEWEST_ROWS = 5
 
 _TOO_FEW = Rule("too_few_rows", "undecided", lambda r: r.rows < _FEWEST_ROWS)
 _EFFECT = [_TOO_FEW, *DISTANCE_RULES]
-_ACCURACY = [Rule("fell", "warning", lambda r: r.share.change.trend < 0), Rule("held", "good")]
+_ACCURACY = [
+    replace(_TOO_FEW, role="detail"),
+    Rule("fell", "warning", lambda r: r.share.change.trend < 0),
+    Rule("held", "good"),
+]
 _ONLY_COST = Rule(
     "only_cost", "unmeasured", lambda r: not (r.rows["twins"] or r.odds), role="caveat"
 )

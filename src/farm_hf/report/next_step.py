@@ -17,7 +17,7 @@ def next_step(verdict: Verdict, advice: Mapping[str, str]) -> str:
         return worst.remedy
     checks = (check for answer in verdict.answers for check in answer.checks)
     limit = next((check.limit for check in checks if check.limit != "max_loss"), None)
-    usual = _ADVICE.sentences(limit=limit)
+    usual = _ADVICE.sentences(limit=limit, has_original=verdict.has_original)
     names = ["always", *situations(verdict)]  # a report of an earlier format has only one step
     step = next(steps[name] for steps in (advice, usual) for name in names if name in steps)
     graded = {(answer.topic, answer.grade) for answer in verdict.answers}

@@ -16,12 +16,13 @@ import pandas as pd
 from ...auditing.evidence import Evidence
 from ...auditing.record import file_hash
 from ...data.splits import Split
-from ...errors import InputError, tell, warn
+from ...errors import InputError, quoted, tell, warn
+from ...report.disclosure import FEWEST_ROWS, tiny_groups
 from ...report.report import AuditReport
 from ...saving import HELD_OUT, MANIFEST, check_folder, check_room, publish, staging
 from ..requests import Destination
 from .fitted import FITTED_ROWS, FittedRows
-from .model_folders import review_folder, weight_files
+from .model_folders import PRIVATE_REPORT, review_folder, weight_files
 from .reading import DataFiles
 
 
@@ -33,11 +34,13 @@ class Review:
         places: The `file`, `row` and `line` of each test row.
         answers: Further columns for those rows, such as predictions. None is a cell of the user's.
         fitted: What recognises the rows that the saved model was fitted on.
+        report: The run's report, if it tells of single rows.
     """
 
     places: pd.DataFrame
     answers: Mapping[str, Any] = field(default_factory=dict)
     fitted: FittedRows | None = None
+    report: AuditReport | None = None
 
     @classmethod
     def of(cls, files: DataFiles, split: Split, answers: Mapping[str, Any] | None = None) -> Self:
@@ -49,6 +52,13 @@ class Review:
         (folder / HELD_OUT).write_text(json.dumps(table, ensure_ascii=False), "utf-8")
         if self.fitted and model_hash:
             self.fitted.save(folder / FITTED_ROWS, model_hash)
+        if self.report:
+            _save_report(self.report, folder / PRIVATE_REPORT)
+
+
+def _save_report(report: AuditReport, stem: Path) -> None:
+    report.save_json(stem.with_suffix(".json"))
+    report.save_html(stem.with_suffix(".html"))
 
 
 def check_output(to: Destination, saves_model: bool = True) -> None:
@@ -100,10 +110,17 @@ def save_result(
     model_hash = file_hash(weights) if weights else None
     if report:
         report = _completed(report, notes, model_hash)
-        if has_model or lies_in_model(to):
+        if is_public := has_model or lies_in_model(to):
             report = _without_paths(report, to.output)
-        report.save_json(folder / "report.json")
-        report.save_html(folder / "report.html")
+        if review and is_public and (tiny := tiny_groups(report)):
+            tell(
+                f"The report goes into the review, since {quoted(sorted(tiny), 3)} has under "
+                f"{FEWEST_ROWS} test rows, and its figures would tell of single people. To publish "
+                "a report, merge such groups."
+            )
+            review = replace(review, report=report)
+        else:
+            _save_report(report, folder / "report")
     _drop_inherited_rows(folder)
     publish_result(folder, to, partial(review.save, model_hash=model_hash) if review else None)
     return report

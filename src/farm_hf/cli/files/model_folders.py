@@ -1,8 +1,11 @@
 """Finds a model's files without loading it, and the folder of its review."""
 
+import os
 from pathlib import Path
 
 _CONFIGS = ("config.json", "adapter_config.json", "modules.json")
+# The name of a report in a review, where it goes if it tells of single rows.
+PRIVATE_REPORT = "private_report"
 
 
 def local_folder(model: str) -> Path | None:
@@ -35,6 +38,12 @@ def review_folder(output: Path, has_model: bool) -> Path:
     if not models:
         return output
     return Path(f"{models[-1]}-review", output.relative_to(models[-1]))
+
+
+def page_of(output: Path) -> Path:
+    """The page of the result in `output`, which lies there or in its review."""
+    page, review = output / "report.html", review_folder(output.resolve(), has_model=False)
+    return page if page.exists() else Path(os.path.relpath(review), f"{PRIVATE_REPORT}.html")
 
 
 def _holds_model(folder: Path) -> bool:

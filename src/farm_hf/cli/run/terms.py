@@ -92,7 +92,7 @@ def audit_file_terms(
     to: Destination,
 ) -> AuditReport:
     if not model:
-        raise InputError("--terms needs --model NAME or --function MODULE:NAME.")
+        raise InputError("An audit of terms needs --terms, and --model or --function.")
     _refuse_unused(data, search, *_NOT_FOR_TERMS, "threshold")
     with noting() as notes:
         audit = _as_given(data, model, public_name(model), how, search, limits, to)
