@@ -5,7 +5,6 @@ from typing import Literal
 
 import numpy as np
 
-from ..report.disclosure import FEWEST_ROWS
 from ..report.wording import Words
 from .cells import FEWEST_ROWS, NEAR, RuleCells
 from .curve import Curve
