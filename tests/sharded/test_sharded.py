@@ -103,7 +103,7 @@ def test_each_process_holds_about_half(sharded, case):
 
 def test_the_saved_folder_needs_no_farm_hf_and_a_rule_is_refused(sharded):
     saved = sharded / "narrow" / "saved"
-    assert not list(saved.glob("*.bin")) and "true positive" in (saved / "README.md").read_text()
+    assert not list(saved.glob("*.bin")) and "101 held-out" in (saved / "README.md").read_text()
     script = (
         "import sys; sys.modules['farm_hf'] = None\n"
         "from transformers import AutoModelForSequenceClassification as Auto\n"

@@ -62,7 +62,8 @@ def quotation(report: AuditReport) -> dict[str, Any]:
     leakages = filter(None, (each.after.leakage for each in report.attributes.values()))
     probes = dict.fromkeys(name for leakage in leakages for name in leakage.probes)
     tiny, lines = tiny_groups(report), [report.headline, *report.verdict]
-    shown = [line for line in lines if not any(group in line for group in tiny)]
+    names = [rf"(?<!\w){re.escape(group)}(?!\w)" for group in tiny]
+    shown = [line for line in lines if not any(re.search(name, line) for name in names)]
     withheld = f"What the audit says of groups of under {FEWEST_ROWS} rows is not quoted here."
     return {
         "verdict": shown + [withheld] * (shown != lines),
