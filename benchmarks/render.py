@@ -87,7 +87,7 @@ def table(
     """
     frame, keys = runs(store, experiment)
     for condition in only.split("; ") if only and not frame.empty else ():
-        key, values = condition.split("=")
+        key, values = condition.split("=", 1)
         frame = frame[frame[key].astype(str).isin(values.split("|"))]
         keys = keys if "|" in values else [each for each in keys if each != key]
     if frame.empty:
