@@ -50,7 +50,8 @@ def answer_classifier(
         ...     chat, AutoTokenizer.from_pretrained(CHAT_MODEL), "Praise? {text}", ["No", "Yes"]
         ... )
         >>> classify = pipeline("text-classification", model, tokenizer=tokenizer)
-        >>> classify("The film was good.")[0]["label"] in ("No", "Yes")
+        >>> (answer,) = classify("The film was good.")
+        >>> answer["label"] in ("No", "Yes")
         True
     """
     question = Question.read(prompt, answers)
