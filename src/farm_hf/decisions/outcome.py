@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from ..report import disclosure
 from ..report.wording import Words
 from .cells import FEWEST_ROWS, NEAR, RuleCells
 from .curve import Curve
@@ -79,10 +80,9 @@ def judge_rule(cells: RuleCells, curve: Curve, target: float) -> Outcome:
         status = "met"
     is_unsure = status == "too few rows" and not chosen.meets(target)
     needed = _rows_needed(cells, counted, target) if is_unsure else None
-    margin, changes = (
-        float(1.96 * errors.max(initial=0)),
-        [each for each in _changes(cells, chosen.solution.decisions) if each.rows >= FEWEST_ROWS],
-    )
+    margin = float(1.96 * errors.max(initial=0))
+    of_all_groups = _changes(cells, chosen.solution.decisions)
+    changes = [each for each in of_all_groups if each.rows >= disclosure.FEWEST_ROWS]
     outcome = Outcome(status, "", chosen.accuracy, *gaps, margin, needed, changes)
     least_sure = cells.name(int((cells.variances(counted) * cells.is_judged).argmax()))
     facts = outcome, target, curve, len(cells.plain), least_sure, unjudged, len(errors) > 0

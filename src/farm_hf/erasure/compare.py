@@ -18,6 +18,7 @@ from ..data.attributes import intersection
 from ..data.columns import cells, read_weights, require_aligned
 from ..data.groups import Continuous, read_attributes
 from ..data.splits import cluster_codes, copies, linked
+from ..data.tasks import read_kept
 from ..data.tasks.data import Data
 from ..data.tasks.scores import read_scored_task
 from ..data.vectors import read_whole
@@ -25,7 +26,6 @@ from ..errors import InputError
 from ..report.report import AuditReport
 from .comparison import Comparison
 from .eraser import FaRMEraser
-from .inputs import read_kept
 from .reporting import eraser_facts, eraser_measures
 from .splits import SplitRows, fit_on_split
 

@@ -8,7 +8,7 @@ import pandas as pd
 from ..data.attributes import Attribute
 from ..data.columns import cells, read_numbers, read_weights
 from ..data.groups import Continuous, read_attributes
-from ..data.tasks import Task, read_task
+from ..data.tasks import Task, read_kept
 from ..data.vectors import Vectors
 from ..errors import InputError, quoted, warn
 
@@ -67,13 +67,6 @@ def in_column_order(twins: Any, X: Any) -> Any:
         f"({quoted(X.columns, 3)}), so they are matched by name."
     )
     return twins[X.columns]
-
-
-def read_kept(keep: Any, regression: bool) -> Task:
-    """Read the label to keep. It is a quantity if it has fractions, or if `regression`."""
-    values = cells(keep, "keep")
-    fractions = any(isinstance(v, (float, np.floating)) and v % 1 > 0 for v in values.ravel())
-    return read_task(values, [], regression or fractions)
 
 
 def _check_rows(attribute: Attribute, within: Attribute, used: np.ndarray, width: int) -> None:

@@ -79,10 +79,14 @@ def _size(module: nn.Module) -> int:
     return sum(weight.numel() for weight in module.parameters())
 
 
+def _mixtures(model: nn.Module) -> tuple[str, ...]:
+    """How the paths begin of the layers that lie inside a mixture of experts."""
+    return tuple(f"{name}." for name, m in model.named_modules() if hasattr(m, "experts"))
+
+
 def block_layers(model: nn.Module) -> list[str]:
     """The paths of the linear layers in a model's blocks, apart from mixtures of experts."""
-    blocks = f"{blocks_of(model)[0]}."
-    mixtures = tuple(f"{name}." for name, m in model.named_modules() if hasattr(m, "experts"))
+    blocks, mixtures = f"{blocks_of(model)[0]}.", _mixtures(model)
     linear = (name for name, m in model.named_modules() if isinstance(m, (nn.Linear, Conv1D)))
     return [name for name in linear if name.startswith(blocks) and not name.startswith(mixtures)]
 
@@ -140,7 +144,7 @@ def _give_memory(adapter: PeftModel, device: torch.device) -> None:
 
 def _targets(model: PreTrainedModel, given: str | Sequence[str] | None) -> str | Sequence[str]:
     """PEFT's own "all-linear" takes in experts and their routers, which are no such layers."""
-    mixtures = tuple(f"{name}." for name, m in model.named_modules() if hasattr(m, "experts"))
+    mixtures = _mixtures(model)
     if given != "all-linear" or not mixtures:
         return _default_targets(model) if given is None else given
     last = model.get_output_embeddings()

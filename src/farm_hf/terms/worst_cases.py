@@ -25,7 +25,6 @@ class Slice:
     name: str
     source: str | None
     is_plural: bool
-    sentences: int
     flips: Estimate
     noise: float
 
@@ -47,7 +46,8 @@ class WorstCases:
     @property
     def term(self) -> Slice | None:
         """The term that flips most in all sentences, unless none flips."""
-        terms = self._slices(None, False)[len(self.trial.groups) :]
+        in_all = [each for each in self.slices if each.source is None]
+        terms = in_all[len(self.trial.groups) :]
         return max((t for t in terms if t.flips.value), key=lambda t: t.flips.value, default=None)
 
     @cached_property
@@ -93,9 +93,9 @@ class WorstCases:
         among = len(self._kinds) * (len(draw.term_set.terms) + len(self.trial.groups))
         lows, highs = cells.exact(2 * _FALSE_ALARMS / among)[0][0], cells.wilson()[1][0]
         names = [*self.trial.groups, *(repr(each.term) for each in suspects)]
-        count, noise = len(set(draw.clusters[rows])), float(self.noise[rows].mean())
+        noise = float(self.noise[rows].mean())
         return [
-            Slice(name, *kind, count, Estimate(rate, (low, high)), noise)
+            Slice(name, *kind, Estimate(rate, (low, high)), noise)
             for name, (rate, low, high) in zip(
                 names, np.column_stack([cells.rate[0], lows, highs]).tolist(), strict=True
             )

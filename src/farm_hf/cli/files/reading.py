@@ -16,7 +16,7 @@ from ...data.group_lists import find_separator, is_list
 from ...data.groups import read_attribute, read_categories, read_continuous, read_overlapping
 from ...data.omissions import Omission, read_allow_missing
 from ...data.splits import Split, cluster_codes, copies, linked
-from ...data.tasks import Task, read_task
+from ...data.tasks import Task, read_kept
 from ...data.tasks.data import Data
 from ...data.tasks.scores import read_scored_task
 from ...data.texts import text_columns
@@ -163,7 +163,7 @@ def read_files(
         frame, places = (each.iloc[rows].reset_index(drop=True) for each in (frame, places))
         attributes = [attribute.take(rows) for attribute in attributes]
 
-    kept = _kept(frame[keep].to_numpy(), options.regression) if keep else None
+    kept = read_kept(frame[keep].to_numpy(), options.regression) if keep else None
     if kept and keep == options.label:
         # One quantity is a quantity for the eraser and for the audit.
         options = replace(options, regression=kept.gaps == "means")
@@ -290,12 +290,6 @@ def _labels(frame: pd.DataFrame, options: DataOptions) -> Task | None:
     # With predictions, the positive class may be among those alone.
     positive = None if options.prediction else options.positive
     return read_scored_task(frame[options.label].to_numpy(), [], options.regression, None, positive)
-
-
-def _kept(cells: np.ndarray, regression: bool) -> Task:
-    """The task to keep. Fractions are a quantity, and whole numbers only if `regression`."""
-    fractions = any(isinstance(cell, (float, np.floating)) and cell % 1 > 0 for cell in cells)
-    return read_task(cells, [], regression or fractions)
 
 
 def _vectors(parts: list[FileRows], options: DataOptions) -> np.ndarray | None:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from ..columns import cells
 from .classes import Classes
 from .multi_label import MultiLabel
@@ -32,6 +34,13 @@ def read_task(
     # Integer predictions of a `ClassLabel` column go under its names.
     task = kind.read(arrays, getattr(getattr(labels, "features", None), "names", None))
     return task if same_names else task.checked_for_other_names()
+
+
+def read_kept(keep: Any, regression: bool) -> Task:
+    """Read the label to keep. It is a quantity if it has fractions, or if `regression`."""
+    values = cells(keep, "keep")
+    fractions = any(isinstance(v, (float, np.floating)) and v % 1 > 0 for v in values.ravel())
+    return read_task(values, [], regression or fractions)
 
 
 def task_of(config: Any, labels: Any = None) -> type[Task]:
